@@ -1,0 +1,1 @@
+"""Evenhand's public Python names."""

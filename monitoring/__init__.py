@@ -1,0 +1,1 @@
+"""Everything that happens to a prediction after it is made: ledger, statistics, alerts."""

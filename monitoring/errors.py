@@ -1,0 +1,38 @@
+"""Mistakes that the caller can mend.
+
+Raise one with a sentence that names the cause. The service answers with its status and code,
+and the command line prints the sentence and exits with 2.
+"""
+
+
+class BadInput(Exception):
+    """The input cannot be used as it is."""
+
+    status = 400
+    code = "bad_input"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+
+
+class TooLarge(BadInput):
+    """The input is past a stated limit."""
+
+    status = 413
+    code = "too_large"
+
+
+class Unreadable(BadInput):
+    """The bytes are not the kind of file that the model takes."""
+
+    status = 415
+    code = "unreadable"
+
+
+class Unusable(BadInput):
+    """The file is sound but holds nothing to classify: silence, no words, no face."""
+
+    status = 422
+    code = "unusable"

@@ -1,0 +1,1 @@
+"""The BentoML service: input decoding, the model artefact, the engine and the routes."""
