@@ -4,6 +4,11 @@ Raise one with a sentence that names the cause. The service answers with its sta
 and the command line prints the sentence and exits with 2.
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class BadInput(Exception):
     """The input cannot be used as it is."""
@@ -36,3 +41,10 @@ class Unusable(BadInput):
 
     status = 422
     code = "unusable"
+
+
+def explain(error: "ValidationError") -> str:
+    """The first thing that pydantic found wrong, as `field: cause`, without the value."""
+    first = error.errors(include_input=False)[0]
+    place = ".".join(map(str, first["loc"]))
+    return f"{place}: {first['msg']}" if place else first["msg"]

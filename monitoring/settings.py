@@ -1,0 +1,57 @@
+"""Every setting, from the environment (`EVENHAND_…`) or else the TOML file `EVENHAND_SETTINGS`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from monitoring.errors import BadInput, explain
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EVENHAND_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    state: Path = Field(Path("~/.local/state/evenhand"), description="Folder of the ledger.")
+    redis_url: SecretStr | None = Field(None, description="Publish to Redis Streams at this URL.")
+    token: SecretStr | None = Field(None, description="Opens every route.")
+    read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
+    protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        file = os.environ.get("EVENHAND_SETTINGS")
+        if file and not Path(file).is_file():
+            raise BadInput(f"EVENHAND_SETTINGS names {file}, which is not a file")
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, file or None)
+
+
+def load_settings(**options: Any) -> Settings:
+    """The settings, with any command-line options that were given laid over them."""
+    try:
+        return Settings(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        raise BadInput(f"bad setting: {explain(error)}") from None
+    except (SettingsError, tomllib.TOMLDecodeError) as error:
+        raise BadInput(f"the settings cannot be read: {error}") from None
