@@ -1,0 +1,89 @@
+"""The kinds of input. A model's manifest holds one, and training and serving both decode with it."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from monitoring.errors import BadInput
+from service.inputs import images
+from service.inputs.decoded import Decoded
+
+__all__ = ["Decoded", "ImageInput", "InputSpec", "SpeechInput", "TextInput"]
+
+
+class _Input(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ImageInput(_Input):
+    """A picture, as upright 8-bit pixels of one size."""
+
+    kind: Literal["image"] = "image"
+    height: int = Field(48, ge=1, le=2048)
+    width: int = Field(48, ge=1, le=2048)
+    channels: Literal[1, 3] = 1
+    equalise: bool = False
+    faces: bool = False
+    """The model reads cropped faces, so a whole scene is cut down to its main face."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.height, self.width, self.channels
+
+    @property
+    def dtype(self) -> np.dtype[np.uint8]:
+        return np.dtype(np.uint8)
+
+    def decode(self, data: bytes) -> Decoded:
+        return images.decode(data, self)
+
+    def is_quick(self, data: bytes) -> bool:
+        """Whether `decode` takes well under a millisecond, and so may run on an event loop."""
+        return images.is_quick(data, self)
+
+
+class SpeechInput(_Input):
+    """A clip of speech, as a log-mel spectrogram of fixed length."""
+
+    kind: Literal["speech"] = "speech"
+    frames: int = 256
+    bands: int = 64
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frames, self.bands, 1
+
+    @property
+    def dtype(self) -> np.dtype[np.uint8]:
+        return np.dtype(np.uint8)
+
+    def decode(self, data: bytes) -> Decoded:
+        raise BadInput("speech is not supported yet")
+
+    def is_quick(self, data: bytes) -> bool:
+        return False
+
+
+class TextInput(_Input):
+    """UTF-8 text, as the ids of its words and pairs of words."""
+
+    kind: Literal["text"] = "text"
+    terms: int = 128
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.terms,)
+
+    @property
+    def dtype(self) -> np.dtype[np.int32]:
+        return np.dtype(np.int32)
+
+    def decode(self, data: bytes) -> Decoded:
+        raise BadInput("text is not supported yet")
+
+    def is_quick(self, data: bytes) -> bool:
+        return True
+
+
+InputSpec = Annotated[ImageInput | SpeechInput | TextInput, Field(discriminator="kind")]
