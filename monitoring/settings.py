@@ -31,6 +31,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = Field(None, description="Opens every route.")
     read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
     protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
+    workers: int | None = Field(None, ge=1, description="Serving processes; else one a core, to 8.")
 
     @classmethod
     def settings_customise_sources(
