@@ -1,12 +1,11 @@
-"""The kinds of input. A model's manifest holds one, and training and serving both decode with it."""
+"""The kinds of input. A model's manifest holds one; training and serving decode with it."""
 
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from monitoring.errors import BadInput
-from service.inputs import images
+from service.inputs import images, speech, text
 from service.inputs.decoded import Decoded
 
 __all__ = ["Decoded", "ImageInput", "InputSpec", "SpeechInput", "TextInput"]
@@ -47,8 +46,8 @@ class SpeechInput(_Input):
     """A clip of speech, as a log-mel spectrogram of fixed length."""
 
     kind: Literal["speech"] = "speech"
-    frames: int = 256
-    bands: int = 64
+    frames: int = Field(192, ge=16, le=4096)
+    bands: int = Field(64, ge=8, le=96)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,7 +58,7 @@ class SpeechInput(_Input):
         return np.dtype(np.uint8)
 
     def decode(self, data: bytes) -> Decoded:
-        raise BadInput("speech is not supported yet")
+        return Decoded(speech.spectrogram(data, frames=self.frames, bands=self.bands))
 
     def is_quick(self, data: bytes) -> bool:
         return False
@@ -69,7 +68,7 @@ class TextInput(_Input):
     """UTF-8 text, as the ids of its words and pairs of words."""
 
     kind: Literal["text"] = "text"
-    terms: int = 128
+    terms: int = Field(512, ge=1, le=65_536)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,10 +79,10 @@ class TextInput(_Input):
         return np.dtype(np.int32)
 
     def decode(self, data: bytes) -> Decoded:
-        raise BadInput("text is not supported yet")
+        return Decoded(text.term_ids(data, terms=self.terms))
 
     def is_quick(self, data: bytes) -> bool:
-        return True
+        return len(data) <= text.QUICK_BYTES
 
 
 InputSpec = Annotated[ImageInput | SpeechInput | TextInput, Field(discriminator="kind")]
