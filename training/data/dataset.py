@@ -1,0 +1,81 @@
+"""A labelled data set before it is decoded: what each item is, and how to get its bytes."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitoring.log import MISSING, Column
+
+Kind = Literal["image", "speech", "text"]
+Rows = slice | NDArray[np.intp] | NDArray[np.bool_]
+
+SPLITS = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST = range(3)
+SPELLINGS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval", "publictest"), VALIDATION),
+    **dict.fromkeys(("test", "testing", "privatetest"), TEST),
+}
+
+
+def split_named(name: str) -> int | None:
+    """The split that a folder or a cell names, such as `val`, `Test` or `training_set`."""
+    return SPELLINGS.get(re.sub(r"[\s_-]+|(set|data|images)$", "", name.strip().casefold()))
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    source: Path
+    kind: Kind
+    classes: tuple[str, ...]
+    labels: NDArray[np.int32]
+    splits: NDArray[np.int8]
+    """An index into `SPLITS`; `MISSING` throughout when the data set gives no split."""
+    paths: NDArray[np.object_]
+    """What to call each item: its file, or its row where the table holds the item itself."""
+    keys: NDArray[np.object_]
+    """What `load` takes to give each item's bytes."""
+    load: Callable[[str], bytes]
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The class that each fine name was merged into."""
+    groups: Mapping[str, Column] = field(default_factory=dict)
+    subjects: Column | None = None
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed in reading it."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Rows) -> "Dataset":
+        return replace(
+            self,
+            labels=self.labels[rows],
+            splits=self.splits[rows],
+            paths=self.paths[rows],
+            keys=self.keys[rows],
+            groups={name: take(column, rows) for name, column in self.groups.items()},
+            subjects=None if self.subjects is None else take(self.subjects, rows),
+        )
+
+    def read(self, row: int) -> bytes:
+        return self.load(self.keys[row])
+
+    @property
+    def has_splits(self) -> bool:
+        return bool((self.splits != MISSING).any())
+
+
+def take(column: Column, rows: Rows) -> Column:
+    return Column(column.codes[rows], column.values)
+
+
+def encode(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+    """The classes in sorted order, and each name's index among them."""
+    classes = tuple(sorted(set(names)))
+    index = {name: code for code, name in enumerate(classes)}
+    return classes, np.array([index[name] for name in names], np.int32)

@@ -1,0 +1,114 @@
+"""Decoded items, ready for a network or an engine."""
+
+import math
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from monitoring.errors import BadInput
+from monitoring.log import Column, Log
+from service.inputs.kinds import InputSpec
+from training.data.dataset import Dataset, Rows, take
+from training.data.decoding import decode_chunks
+
+if TYPE_CHECKING:
+    from service.engine import Engine
+
+IN_MEMORY_BYTES = 256 * 2**20
+BATCH = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Examples:
+    classes: tuple[str, ...]
+    arrays: NDArray[Any]
+    """In memory, or mapped from a temporary file when large."""
+    labels: NDArray[np.int32]
+    groups: Mapping[str, Column]
+    """The data set's groups, and those that the decoder measures."""
+    subject: NDArray[np.uint64] | None
+    usable: NDArray[np.bool_]
+    leaked: NDArray[np.bool_]
+    """True where the training data holds a twin or a near-duplicate."""
+    paths: NDArray[np.object_]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Rows) -> "Examples":
+        chosen = np.arange(len(self))[rows]
+        arrays = allocate((len(chosen), *self.arrays.shape[1:]), self.arrays.dtype)
+        for start in range(0, len(chosen), BATCH):
+            arrays[start : start + BATCH] = self.arrays[chosen[start : start + BATCH]]
+        return replace(
+            self,
+            arrays=arrays,
+            labels=self.labels[rows],
+            groups={name: take(column, rows) for name, column in self.groups.items()},
+            subject=None if self.subject is None else self.subject[rows],
+            usable=self.usable[rows],
+            leaked=self.leaked[rows],
+            paths=self.paths[rows],
+        )
+
+    def log(self, scores: NDArray[np.float32]) -> Log:
+        """These items with a model's probabilities, as the figures and the monitor take them."""
+        return Log(
+            classes=self.classes,
+            predicted=scores.argmax(axis=1).astype(np.int32),
+            scores=scores,
+            label=self.labels,
+            groups=self.groups,
+            subject=self.subject,
+            usable=self.usable,
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros; past `IN_MEMORY_BYTES` they lie in a nameless file in `TMPDIR`."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES:
+        return np.zeros(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def decode(
+    dataset: Dataset, spec: InputSpec, *, leaked: NDArray[np.bool_] | None = None
+) -> Examples:
+    """The items that the service would classify; any that it would refuse are left out."""
+    arrays = allocate((len(dataset), *spec.shape), spec.dtype)
+    kept = np.zeros(len(dataset), bool)
+    usable: list[bool] = []
+    measured: dict[str, list[str]] = {}
+    chunks = decode_chunks(dataset, spec, doing="Decoding")
+    for row, item in enumerate(item for chunk in chunks for item in chunk):
+        if not isinstance(item, BadInput):
+            arrays[len(usable)] = item.array
+            kept[row] = True
+            usable.append(item.usable)
+            for attribute, group in item.groups:
+                measured.setdefault(attribute, []).append(group)
+    dataset = dataset[kept]
+    subjects = dataset.subjects
+    return Examples(
+        classes=dataset.classes,
+        arrays=arrays[: len(dataset)],
+        labels=dataset.labels,
+        groups={**{name: Column.of(cells) for name, cells in measured.items()}, **dataset.groups},
+        subject=None if subjects is None else (subjects.codes + 1).astype(np.uint64),
+        usable=np.array(usable, bool),
+        leaked=np.zeros(len(dataset), bool) if leaked is None else leaked[kept],
+        paths=dataset.paths,
+    )
+
+
+def predictions(engine: "Engine", examples: Examples) -> Log:
+    """What the served engine says of each item, with its label and its groups."""
+    scores = np.empty((len(examples), len(examples.classes)), np.float32)
+    for start in range(0, len(examples), BATCH):
+        scores[start : start + BATCH] = engine.scores(list(examples.arrays[start : start + BATCH]))
+    return examples.log(scores)

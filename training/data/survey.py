@@ -1,0 +1,81 @@
+"""One pass over a data set that learns what every item is like.
+
+Items are decoded in one fixed way, whatever the model takes, so that `audit`, `train`, `evaluate`
+and `gate` agree on the duplicates and on the split.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitoring.errors import BadInput
+from monitoring.log import Column
+from service.inputs.kinds import ImageInput, InputSpec, SpeechInput, TextInput
+from training.data.dataset import Dataset, Kind
+from training.data.decoding import decode_chunks
+from training.data.sketches import SIZE, Sketches, sketch_planes, sketch_texts
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    digests: NDArray[np.uint64]
+    """Equal for twins: the same pixels, sound or words. 0 for a refused item."""
+    sketches: Sketches
+    usable: NDArray[np.bool_]
+    measured: Mapping[str, Column]
+    """The groups that the decoder measures."""
+    brightness: NDArray[np.float32]
+    """A picture's mean grey level, from 0 to 255."""
+    refusals: Mapping[int, BadInput]
+
+    @property
+    def readable(self) -> NDArray[np.bool_]:
+        return np.asarray(self.digests != 0)
+
+
+def plain_input(kind: Kind) -> InputSpec:
+    if kind == "image":
+        return ImageInput(height=48, width=48, channels=3)
+    return SpeechInput() if kind == "speech" else TextInput()
+
+
+def survey(dataset: Dataset) -> Survey:
+    digests = np.zeros(len(dataset), np.uint64)
+    sketches = np.zeros((len(dataset), SIZE), np.float16)
+    usable = np.zeros(len(dataset), bool)
+    brightness = np.zeros(len(dataset), np.float32)
+    measured: dict[str, list[str | None]] = {}
+    refusals: dict[int, BadInput] = {}
+    start = 0
+    for chunk in decode_chunks(dataset, plain_input(dataset.kind), doing="Comparing"):
+        rows, arrays = [], []
+        for row, item in enumerate(chunk, start):
+            if isinstance(item, BadInput):
+                refusals[row] = item
+                continue
+            rows.append(row)
+            arrays.append(item.array)
+            usable[row] = item.usable
+            for attribute, group in item.groups:
+                if attribute not in measured:
+                    measured[attribute] = [None] * len(dataset)
+                measured[attribute][row] = group
+        start += len(chunk)
+        if dataset.kind == "text":
+            texts = [" ".join(dataset.read(row).decode().casefold().split()) for row in rows]
+            digests[rows] = [_digest(text.encode()) for text in texts]
+            sketches[rows] = sketch_texts([re.sub(r"[.,!?'\"]", "", text) for text in texts])
+        elif rows:
+            digests[rows] = [_digest(array.tobytes()) for array in arrays]
+            sketches[rows] = sketch_planes(arrays)
+            brightness[rows] = np.stack(arrays).reshape(len(rows), -1).mean(1, np.float32)
+    columns = {attribute: Column.of(cells) for attribute, cells in measured.items()}
+    return Survey(digests, sketches, usable, columns, brightness, refusals)
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8]) or 1
