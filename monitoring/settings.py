@@ -15,6 +15,7 @@ from pydantic_settings import (
 )
 
 from monitoring.errors import BadInput, explain
+from monitoring.tolerances import Tolerances
 
 
 class Settings(BaseSettings):
@@ -31,6 +32,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = Field(None, description="Opens every route.")
     read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
     protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
+    alerts: Tolerances = Field(Tolerances(), description="Tolerances and declared groups.")
     workers: int | None = Field(None, ge=1, description="Serving processes; else one a core, to 8.")
 
     @classmethod
