@@ -1,13 +1,15 @@
 """Predictions as columns: what the monitor, the figures and a reference are all made of."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 MISSING = -1
+UNKNOWN = "unknown"
+"""The group of a row that names none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,11 @@ class Column:
         index: dict[str, int] = {}
         codes = [index.setdefault(cell, len(index)) if cell else MISSING for cell in cells]
         return cls(np.array(codes, np.int32), tuple(index))
+
+    def recode(self, index: dict[str, int]) -> NDArray[np.int32]:
+        """The codes under another numbering, which grows by the values that it lacks."""
+        numbers = [index.setdefault(value, len(index)) for value in self.values]
+        return np.array([*numbers, MISSING], np.int32)[self.codes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +65,42 @@ class Log:
             time=None if self.time is None else self.time[rows],
             usable=None if self.usable is None else self.usable[rows],
         )
+
+    def labelled(self) -> "Log":
+        """The rows that have both a prediction and a label."""
+        if self.label is None:
+            return self[:0]
+        return self[(self.label != MISSING) & (self.predicted != MISSING)]
+
+
+def concatenate(logs: Sequence[Log]) -> Log:
+    """One log from several of the same classes. A column that some lack is empty in their rows."""
+
+    def joined(name: str, empty: object) -> Any:
+        parts = [getattr(log, name) for log in logs]
+        given = next((part for part in parts if part is not None), None)
+        if given is None:
+            return None
+        return np.concatenate(
+            [
+                np.full((len(log), *given.shape[1:]), empty, given.dtype) if part is None else part
+                for log, part in zip(logs, parts, strict=True)
+            ]
+        )
+
+    def group(attribute: str) -> Column:
+        index: dict[str, int] = {}
+        columns = [log.groups.get(attribute) or Column.of([None] * len(log)) for log in logs]
+        return Column(np.concatenate([column.recode(index) for column in columns]), tuple(index))
+
+    attributes = dict.fromkeys(attribute for log in logs for attribute in log.groups)
+    return Log(
+        classes=logs[0].classes,
+        predicted=joined("predicted", MISSING),
+        scores=joined("scores", np.nan),
+        label=joined("label", MISSING),
+        groups={attribute: group(attribute) for attribute in attributes},
+        subject=joined("subject", 0),
+        time=joined("time", np.nan),
+        usable=joined("usable", True),
+    )

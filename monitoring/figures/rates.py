@@ -1,0 +1,32 @@
+"""From sums to rates with their intervals."""
+
+from typing import Literal
+
+import numpy as np
+
+from monitoring.figures.intervals import Floats, anytime_interval, fixed_interval, independent_rows
+from monitoring.figures.types import Rate
+
+Intervals = Literal["fixed", "anytime"]
+
+
+def estimates(sums: Floats) -> Floats:
+    """Events over rows; NaN where there are no rows."""
+    shares: Floats = np.divide(
+        sums[1], sums[0], out=np.full(sums.shape[1:], np.nan), where=sums[0] > 0
+    )
+    return shares
+
+
+def rates(sums: Floats, intervals: Intervals) -> list[Rate | None]:
+    """One for each column of `sums`; None where there are no rows."""
+    filled = np.flatnonzero(sums[0])
+    found: list[Rate | None] = [None] * sums.shape[1]
+    if len(filled):
+        sums = sums[:, filled]
+        share = estimates(sums)
+        interval = anytime_interval if intervals == "anytime" else fixed_interval
+        table = np.column_stack([share, *interval(share, independent_rows(sums)), sums[0]])
+        for place, (estimate, lower, upper, rows) in zip(filled, table.tolist(), strict=True):
+            found[place] = Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows))
+    return found

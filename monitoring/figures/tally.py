@@ -1,0 +1,52 @@
+"""Running sums over any number of rows, in memory that depends on groups and classes alone."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from monitoring.figures.intervals import Floats
+from monitoring.figures.sums import Rows, label_sums, prediction_sums, sittings
+from monitoring.log import MISSING, UNKNOWN, Column, Log
+
+EVERYONE = ""
+"""The attribute, and its only group, that stands for all rows together."""
+
+
+class Tally:
+    """Add a log to it a batch at a time, then pass it to `summarise`."""
+
+    def __init__(self, classes: tuple[str, ...]) -> None:
+        self.classes = classes
+        self.confusion: Counter[tuple[int, int]] = Counter()
+        self.sums: dict[str, dict[str, dict[str, Floats]]] = {EVERYONE: {EVERYONE: {}}}
+        """By attribute, group and rate."""
+
+    def add(self, log: Log) -> None:
+        self.add_predictions(log)
+        self.add_labels(log)
+
+    def add_predictions(self, log: Log) -> None:
+        self._add(log, prediction_sums)
+
+    def add_labels(self, log: Log) -> None:
+        log = log.labelled()
+        if log.label is None:
+            return
+        size = len(self.classes)
+        cells, counts = np.unique(log.label * size + log.predicted, return_counts=True)
+        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
+            self.confusion[divmod(cell, size)] += count
+        self._add(log, label_sums)
+
+    def _add(self, log: Log, sums_of: Callable[[Log, Rows], dict[str, Floats]]) -> None:
+        cluster = sittings(log)
+        everyone = Column(np.zeros(len(log), np.int32), (EVERYONE,))
+        for attribute, column in {**log.groups, EVERYONE: everyone}.items():
+            names = column.values if UNKNOWN in column.values else (*column.values, UNKNOWN)
+            codes = np.where(column.codes == MISSING, names.index(UNKNOWN), column.codes)
+            sums = sums_of(log, Rows(codes.astype(np.int64), cluster, len(names)))
+            for code in np.flatnonzero(np.bincount(codes)):
+                held = self.sums.setdefault(attribute, {}).setdefault(names[code], {})
+                for rate, by_group in sums.items():
+                    held[rate] = held.get(rate, 0.0) + by_group[:, code]
