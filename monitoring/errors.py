@@ -43,6 +43,20 @@ class Unusable(BadInput):
     code = "unusable"
 
 
+class Conflict(BadInput):
+    """The request is sound, but a check on the monitor's state said no."""
+
+    status = 409
+    code = "conflict"
+
+
+class Unavailable(BadInput):
+    """The ledger or the monitor cannot do this now. Nothing is lost by trying again."""
+
+    status = 503
+    code = "unavailable"
+
+
 def explain(error: "ValidationError") -> str:
     """The first thing that pydantic found wrong, as `field: cause`, without the value."""
     first = error.errors(include_input=False)[0]

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -34,6 +34,14 @@ class Settings(BaseSettings):
     protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
     alerts: Tolerances = Field(Tolerances(), description="Tolerances and declared groups.")
     workers: int | None = Field(None, ge=1, description="Serving processes; else one a core, to 8.")
+    ledger_days: float = Field(7, gt=0, description="How long an id can be labelled.")
+    ledger_bytes: ByteSize = Field(
+        ByteSize(2 << 30), ge=1 << 20, description="Past this size the oldest ids expire early."
+    )
+    feedback_days: float = Field(90, gt=0, description="How long labels are kept for export.")
+    series_budget: int = Field(
+        10_000, ge=100, description="Past this many series, group series lose their `class`."
+    )
 
     @classmethod
     def settings_customise_sources(
