@@ -58,3 +58,22 @@ def _in_a_folder(file: Path | None) -> Path | None:
     if file is not None and not file.parent.is_dir():
         raise click.BadParameter(f"there is no folder {file.parent}")
     return file
+
+
+def server_options(command: Command) -> Command:
+    """`--host`, `--port` and `--state`."""
+    command = click.option(
+        "--state",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Folder of the ledger.  [default: ~/.local/state/evenhand]",
+    )(command)
+    command = click.option(
+        "--port", type=click.IntRange(0, 65535), default=3000, show_default=True
+    )(command)
+    return click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="Beyond loopback, feedback and figures need EVENHAND_TOKEN.",
+    )(command)
