@@ -1,0 +1,132 @@
+"""A stored model: one folder with everything that serving, monitoring and retraining need."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from monitoring.errors import BadInput, explain
+from monitoring.log import Column, Log
+from service.inputs.kinds import InputSpec
+
+FORMAT = 1
+
+MANIFEST_FILE = "manifest.json"
+NETWORK_FILE = "network.keras"
+ENGINE_FILE = "engine.tflite"
+REFERENCE_FILE = "reference.npz"
+
+Precision = Literal["int8", "float32"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Calibration(_Record):
+    """The served scores are `softmax(logits / temperature + bias)`."""
+
+    temperature: float = Field(1.0, gt=0)
+    bias: tuple[float, ...] | None = None
+
+
+class Provenance(_Record):
+    """The data that a model was made from."""
+
+    name: str
+    counts: dict[str, dict[str, int]] = {}
+    """By split, then class."""
+    leaked: int = 0
+    """Validation items with a twin in train, which calibration and the reference leave out."""
+    groups: tuple[str, ...] = ()
+    subject: str | None = None
+
+
+class Manifest(_Record):
+    format: int = FORMAT
+    name: str
+    version: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    aliases: dict[str, str] = {}
+    """The class that each merged fine name belongs to."""
+    input: InputSpec
+    precision: Precision
+    precision_reason: str = ""
+    calibration: Calibration = Calibration()
+    data: Provenance
+    recipe: dict[str, Any] = {}
+    """The options of `train`, with every default filled in; empty for an imported model."""
+    device: str = ""
+    """Where the weights were fitted: hardware, Keras backend and precision."""
+    history: tuple[dict[str, float], ...] = ()
+    """A row for each validation: `epoch`, `loss`, `val_loss`, `val_balanced_accuracy`…"""
+
+    @property
+    def tag(self) -> str:
+        return f"{self.name}:{self.version}"
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
+
+
+@dataclass(frozen=True, slots=True)
+class Artefact:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            fields = json.loads((folder / MANIFEST_FILE).read_bytes())
+            written = int(fields["format"])
+        except (OSError, ValueError, LookupError, TypeError):
+            raise BadInput(f"{folder} does not hold a model made by Evenhand") from None
+        if written > FORMAT:
+            raise BadInput(
+                f"the model in {folder} has format {written}, and this Evenhand reads up to "
+                f"{FORMAT}: upgrade Evenhand"
+            )
+        try:
+            return cls(folder, Manifest.model_validate(fields))
+        except ValidationError as error:
+            raise BadInput(f"the manifest in {folder} is damaged: {explain(error)}") from None
+
+    @property
+    def engine_file(self) -> Path:
+        return self.folder / ENGINE_FILE
+
+    @property
+    def network_file(self) -> Path:
+        return self.folder / NETWORK_FILE
+
+    def reference(self) -> Log:
+        """The served engine's scores on held-out data, with labels, groups and subjects."""
+        with np.load(self.folder / REFERENCE_FILE) as arrays:
+            return Log(
+                classes=self.manifest.classes,
+                predicted=arrays["scores"].argmax(axis=1).astype(np.int32),
+                scores=arrays["scores"],
+                label=arrays["label"],
+                groups={
+                    attribute: Column(arrays[f"codes{n}"], tuple(arrays[f"values{n}"].tolist()))
+                    for n, attribute in enumerate(arrays["attributes"].tolist())
+                },
+                subject=arrays.get("subject"),
+                usable=arrays.get("usable"),
+            )
+
+    def save_reference(self, log: Log) -> None:
+        arrays: dict[str, Any] = {
+            "scores": log.scores,
+            "label": log.label,
+            "subject": log.subject,
+            "usable": log.usable,
+            "attributes": np.array(list(log.groups), np.str_),
+        }
+        for n, column in enumerate(log.groups.values()):
+            arrays |= {f"codes{n}": column.codes, f"values{n}": np.array(column.values, np.str_)}
+        present = {name: array for name, array in arrays.items() if array is not None}
+        np.savez_compressed(self.folder / REFERENCE_FILE, **present)
