@@ -7,44 +7,75 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
+from monitoring.errors import Unusable
+from service.inputs import framing
 from service.inputs.decoded import Decoded
 from service.inputs.lighting import equalised, measure
-from service.inputs.pictures import read_picture
+from service.inputs.pictures import Photo
 
 if TYPE_CHECKING:
     from service.inputs.kinds import ImageInput
 
 QUICK_BYTES = 32_768
+QUICK_PIXELS = 128 * 128
+
+LARGEST_THUMBNAIL = 1.5
+"""A picture up to this many times the model's size is never taken for a scene."""
 
 
 def decode(data: bytes, spec: "ImageInput") -> Decoded:
     if is_quick(data, spec):
         try:
             colours = "GRAY" if spec.channels == 1 else "RGB"
-            return _finish(simplejpeg.decode_jpeg(data, colours), spec)
+            return _finished(simplejpeg.decode_jpeg(data, colours), spec)
         except ValueError:
             pass  # Pillow reads past more kinds of damage, and names the rest.
-    mode = "L" if spec.channels == 1 else "RGB"
-    return fit(read_picture(data, mode=mode, side=4 * max(spec.height, spec.width)), spec)
+    photo = read(data, spec, side=framing.SEARCH_SIDE if spec.faces else 0)
+    whole = _resized(photo.picture, framing.WHOLE, spec)
+    width, height = photo.size
+    is_thumbnail = max(width / spec.width, height / spec.height) <= LARGEST_THUMBNAIL
+    if not spec.faces or is_thumbnail:
+        return whole
+    photo, frames = framing.frames(photo, main_only=True)
+    if frames:
+        return whole if frames[0] == framing.WHOLE else cut(photo, frames[:1], spec)[0]
+    if not whole.usable:
+        return whole
+    raise Unusable("no face was found in the picture, and this model reads faces", code="no_face")
 
 
 def is_quick(data: bytes, spec: "ImageInput") -> bool:
     """Whether this is a small JPEG that already has the model's size and needs no turning."""
-    if len(data) > QUICK_BYTES or data[:2] != b"\xff\xd8" or b"Exif" in data:
-        return False
+    if len(data) > QUICK_BYTES or data[:2] != b"\xff\xd8" or b"\xff\xe1" in data:
+        return False  # FF E1 opens the EXIF and XMP segments, which hold any orientation.
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
         return False
-    return height == spec.height and width == spec.width and colours in ("Gray", "YCbCr")
+    fits = height == spec.height and width == spec.width and height * width <= QUICK_PIXELS
+    return bool(fits and colours in ("Gray", "YCbCr"))
 
 
-def fit(picture: Image.Image, spec: "ImageInput") -> Decoded:
-    resized = picture.resize((spec.width, spec.height), Image.Resampling.BICUBIC, reducing_gap=3)
-    return _finish(np.asarray(resized).reshape(spec.shape), spec)
+def read(data: bytes, spec: "ImageInput", *, side: int) -> Photo:
+    mode = "L" if spec.channels == 1 else "RGB"
+    return Photo.read(data, mode=mode, side=max(side, 3 * spec.height, 3 * spec.width))
 
 
-def _finish(pixels: NDArray[np.uint8], spec: "ImageInput") -> Decoded:
+def cut(photo: Photo, frames: list[framing.Frame], spec: "ImageInput") -> list[Decoded]:
+    """Each frame at the model's size, from enough of the photo's detail to fill the smallest."""
+    narrowest = min((right - left for left, _, right, _ in frames), default=1) * photo.size[0]
+    picture = photo.with_side(min(photo.size) * spec.width / narrowest).picture
+    return [_resized(picture, frame, spec) for frame in frames]
+
+
+def _resized(picture: Image.Image, frame: framing.Frame, spec: "ImageInput") -> Decoded:
+    (left, top, right, bottom), (width, height) = frame, picture.size
+    box = left * width, top * height, right * width, bottom * height
+    resized = picture.resize((spec.width, spec.height), Image.Resampling.LANCZOS, box, 3)
+    return _finished(np.asarray(resized).reshape(spec.shape), spec)
+
+
+def _finished(pixels: NDArray[np.uint8], spec: "ImageInput") -> Decoded:
     decoded = measure(pixels)
     if spec.equalise and decoded.usable:
         return decoded._replace(array=equalised(pixels))

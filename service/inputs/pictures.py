@@ -4,16 +4,19 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from monitoring.errors import BadInput, TooLarge, Unreadable
 
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_SIDE = 30_000
+MAX_JPEG_SCANS = 100
+"""A progressive JPEG has about ten. Each costs a pass over the picture, however short it is."""
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 
@@ -28,20 +31,48 @@ _UPRIGHT = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """An upright picture that can be decoded again with more of its detail."""
+
+    data: bytes
+    picture: Image.Image
+    size: tuple[int, int]
+    """Upright, at full resolution."""
+
+    @classmethod
+    def read(cls, data: bytes, *, mode: str, side: float | None = None) -> "Photo":
+        """In mode `L` or `RGB`. A JPEG may shrink until its shorter side is `side` pixels."""
+        with _faults_explained():
+            image = _open(data)
+            width, height = image.size
+            if side:
+                scale = side / min(width, height)
+                image.draft(mode, (math.ceil(width * scale), math.ceil(height * scale)))
+            shrunk = image.size != (width, height)
+            picture = _flattened(image, data, mode)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            if orientation in _UPRIGHT:
+                picture = picture.transpose(_UPRIGHT[orientation])
+        if not shrunk:
+            return cls(data, picture, picture.size)
+        return cls(
+            data, picture, (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+        )
+
+    def with_side(self, side: float) -> "Photo":
+        """The photo with a shorter side of at least `side` pixels, or with all that it has."""
+        if min(self.picture.size) >= min(side, *self.size):
+            return self
+        return self.read(self.data, mode=self.picture.mode, side=side)
+
+
 def read_picture(data: bytes, *, mode: str, side: int | None = None) -> Image.Image:
-    """The upright picture in mode `L` or `RGB`; a JPEG may shrink to `side` on its shorter side."""
-    with _faults_explained():
-        image = _open(data)
-        if side:
-            scale = side / min(image.size)
-            image.draft(mode, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-        image.load()
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        image = _flatten(image, mode)
-        return image if turn is None else image.transpose(turn)
+    return Photo.read(data, mode=mode, side=side).picture
 
 
 def _open(data: bytes) -> Image.Image:
+    """Read the header, and refuse what is past a limit before any pixel is decoded."""
     if not data:
         raise BadInput("the file is empty", code="empty")
     if len(data) > MAX_IMAGE_BYTES:
@@ -49,6 +80,12 @@ def _open(data: bytes) -> Image.Image:
     image = Image.open(io.BytesIO(data), formats=_heif() if data[4:8] == b"ftyp" else FORMATS)
     if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise Image.DecompressionBombError
+    if image.format in ("JPEG", "MPO") and data.count(b"\xff\xda\x00") > MAX_JPEG_SCANS:
+        raise TooLarge(f"the JPEG is over the limit of {MAX_JPEG_SCANS} scans")
+    if image.mode in ("I", "F"):
+        raise Unreadable(
+            "the picture has signed or 32-bit levels of unknown range: use 8 or 16 bits"
+        )
     return image
 
 
@@ -60,14 +97,27 @@ def _heif() -> tuple[str]:
     return ("HEIF",)
 
 
-def _flatten(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
+def _flattened(image: Image.Image, data: bytes, mode: str) -> Image.Image:
+    """Eight bits a channel, with whatever is transparent laid on white."""
+    image.load()
+    key = image.info.get("transparency")
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at level 255 of 65,535.
+        is_tiff = isinstance(image, TiffImagePlugin.TiffImageFile)
+        bits = image.getexif()[ExifTags.Base.BitsPerSample] if is_tiff else 16
+        deep = np.asarray(image)
+        levels = (deep >> (bits - 8)).astype(np.uint8)
+        if key is not None:
+            levels[deep == key] = 255
+        image = Image.fromarray(levels)
+    elif image.has_transparency_data:
+        if image.format == "PNG" and image.mode == "L" and key:  # Pillow scales all but the key.
+            image.info["transparency"] = key * 255 // (2 ** data[24] - 1)
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
         paper = Image.new("RGB", image.size, "white")
         paper.paste(image, mask=image)
         image = paper
+    elif image.mode == "LAB":
+        image = image.convert("RGB")
     return image if image.mode == mode else image.convert(mode)
 
 
@@ -75,7 +125,7 @@ def _flatten(image: Image.Image, mode: str) -> Image.Image:
 def _faults_explained() -> Iterator[None]:
     try:
         yield
-    except (BadInput, MemoryError):
+    except BadInput:
         raise
     except Image.DecompressionBombError:
         raise TooLarge(

@@ -1,0 +1,96 @@
+"""Where the faces are: a cascade that proposes windows at every scale, then sifts them."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from service.inputs import mtcnn
+from service.inputs.mtcnn import Floats
+
+Boxes = NDArray[np.float64]
+"""One row a box: left, top, right, bottom."""
+
+MAX_FACES = 200
+
+_WINDOW = 12
+_SCALE_STEP = 0.709
+_PROPOSED, _REFINED, _CONFIRMED = 0.0, -0.5, 1.25
+"""The logit that a window needs at each stage; at the last, as the mean of two networks'."""
+_BATCH = 16
+
+
+def detect(grey: Image.Image, *, smallest: float, caution: float = 0) -> Boxes:
+    """The faces of about `smallest` pixels and more in a picture of mode `L`.
+
+    `caution` is added to the logit that a face needs, for searches of very many windows.
+    """
+    if (excess := int(smallest // 40)) > 1:
+        return detect(grey.reduce(excess), smallest=smallest / excess, caution=caution) * excess
+    boxes, logits = _proposals(grey, smallest)
+    boxes = boxes[_distinct(boxes, logits, above=_PROPOSED, overlap=0.6, most=5 * MAX_FACES)]
+    boxes, logits = _look(grey, boxes, side=24)
+    kept = _distinct(boxes, logits, above=_REFINED, overlap=0.6, most=2 * MAX_FACES)
+    boxes, finer = _look(grey, boxes[kept], side=48)
+    logits = (logits[kept] + finer) / 2
+    return boxes[_distinct(boxes, logits, above=_CONFIRMED + caution, overlap=0.25, most=MAX_FACES)]
+
+
+def as_one_face(grey: Image.Image) -> tuple[float, float]:
+    """The logit that the whole picture is a face, and the share of its height that this fills."""
+    small = grey.resize((48, 48), reducing_gap=3)
+    coarse, _ = mtcnn.refine(np.asarray(small.reduce(2))[None])
+    fine, offsets = mtcnn.confirm(np.asarray(small)[None])
+    return float(coarse[0] + fine[0]) / 2, float(1 + offsets[0, 3] - offsets[0, 1])
+
+
+def _proposals(grey: Image.Image, smallest: float) -> tuple[Boxes, Floats]:
+    boxes, scores = [np.zeros((0, 4))], [np.zeros(0, np.float32)]
+    level, scale = grey, _WINDOW / smallest
+    while min(size := (round(grey.width * scale), round(grey.height * scale))) >= _WINDOW:
+        level = level.resize(size, Image.Resampling.HAMMING)
+        logits, offsets = mtcnn.propose(np.asarray(level))
+        rows, columns = np.nonzero(logits > _PROPOSED)
+        corners = 2.0 * np.stack([columns, rows], axis=1)
+        windows = _moved(np.hstack([corners, corners + _WINDOW]), offsets[:, rows, columns].T)
+        boxes.append(windows * np.tile(np.divide(grey.size, size), 2))
+        scores.append(logits[rows, columns])
+        scale *= _SCALE_STEP
+    return np.concatenate(boxes), np.concatenate(scores)
+
+
+def _look(grey: Image.Image, boxes: Boxes, *, side: int) -> tuple[Boxes, Floats]:
+    """Each box as corrected by the network for crops of this side, with its logit."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    halves = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True, initial=2) / 2
+    squares = np.rint(np.hstack([centres - halves, centres + halves]))
+    network = mtcnn.refine if side == 24 else mtcnn.confirm
+    logits, offsets = np.empty(len(boxes), np.float32), np.empty(boxes.shape, np.float32)
+    for start in range(0, len(boxes), _BATCH):
+        batch = slice(start, start + _BATCH)
+        crops = [
+            grey.crop(square).resize((side, side), Image.Resampling.HAMMING, reducing_gap=2)
+            for square in squares[batch].tolist()
+        ]
+        logits[batch], offsets[batch] = network(np.array(crops))
+    return _moved(squares, offsets), logits
+
+
+def _moved(boxes: Boxes, offsets: Floats) -> Boxes:
+    return boxes + offsets * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+
+
+def _distinct(
+    boxes: Boxes, logits: Floats, *, above: float, overlap: float, most: int
+) -> list[int]:
+    """The best boxes, less any whose intersection over union with a better one is too large."""
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    rest = np.argsort(-logits, kind="stable")[: np.count_nonzero(logits > above)]
+    kept: list[int] = []
+    while len(rest) and len(kept) < most:
+        best, rest = rest[0], rest[1:]
+        kept.append(best)
+        near = np.maximum(boxes[rest, :2], boxes[best, :2])
+        far = np.minimum(boxes[rest, 2:], boxes[best, 2:])
+        shared = np.maximum(far - near, 0).prod(axis=1)
+        rest = rest[shared <= overlap * (areas[rest] + areas[best] - shared)]
+    return kept
