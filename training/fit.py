@@ -1,0 +1,197 @@
+"""Fit a network to decoded examples, on any Keras backend."""
+
+import hashlib
+import math
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+from tqdm import tqdm
+
+from monitoring.errors import BadInput
+from monitoring.figures import figures
+from service.inputs.kinds import InputSpec
+from training.backend import Device, keras
+from training.balance import balance
+from training.checkpoint import Checkpoint, best, to_keep
+from training.data import Examples
+from training.fitted import Fitted, roster
+from training.learner import Learner
+from training.nets import Net, default_net, find_net
+from training.networks import logits_of
+from training.recipe import Recipe, Schedule
+
+MOST_ROUNDS = 30
+"""A round is a run of steps, then a validation and a checkpoint: one epoch, in a short fit."""
+LONGEST_ROUND = 5000
+WARM_UP = 0.05
+
+
+def fit(
+    train: Examples,
+    validation: Examples,
+    spec: InputSpec,
+    recipe: Recipe,
+    *,
+    device: Device,
+    teachers: Sequence[Any] = (),
+    work: Path | None = None,
+) -> tuple[Any, Fitted]:
+    """The float32 network and its story. With a `work` folder, a stopped fit resumes."""
+    net = find_net(recipe.net, spec.kind)
+    classes = len(train.classes)
+    balancing = balance(train.labels, classes, method=recipe.balance, seed=recipe.seed)
+    schedule = recipe.schedule(net.schedule, rows=len(balancing))
+    recipe = recipe.model_copy(
+        update={"net": recipe.net or default_net(spec.kind), **schedule.model_dump()}
+    )
+    steps = math.ceil(schedule.epochs * len(balancing) / schedule.batch_size)
+    rounds = max(min(schedule.epochs, MOST_ROUNDS), steps // LONGEST_ROUND)
+    # Only JAX on a GPU gains from running several steps in one call.
+    at_once = 8 if device.is_gpu and keras.backend.backend() == "jax" and steps > 32 * rounds else 1
+    length = math.ceil(steps / rounds / at_once) * at_once
+    checkpoint = Checkpoint.resume(work, _digest(train, validation, recipe, device, teachers))
+    done = len(checkpoint.history)
+
+    def batches() -> Iterator[tuple[dict[str, Any]]]:
+        for rows in balancing.batches(schedule.batch_size, seed=recipe.seed, skip=done * length):
+            yield ({"arrays": train.arrays[rows], "labels": train.labels[rows]},)
+
+    keras.utils.set_random_seed(recipe.seed)
+    with device.in_use():
+        network = _build(net, spec, classes)
+        learner = Learner(
+            network, recipe=recipe, balancing=balancing, augment=net.augment, teachers=teachers
+        )
+        learner.compile(
+            optimizer=_optimiser(schedule, steps=rounds * length),
+            # TensorFlow's XLA has no affine transform, and is slower on a CPU.
+            jit_compile=keras.backend.backend() == "jax",
+            steps_per_execution=at_once,
+        )
+        learner.optimizer.build(learner.trainable_variables)
+        if done:
+            print(f"Resuming after epoch {checkpoint.history[-1]['epoch']:g}.", file=sys.stderr)
+            for variable, value in zip(_state(learner), checkpoint.state, strict=True):
+                variable.assign(value)
+        with tqdm(
+            desc="Fitting", total=rounds * length, initial=done * length, unit="step", disable=None
+        ) as bar:
+            learner.fit(
+                batches(),
+                initial_epoch=done,
+                epochs=rounds,
+                steps_per_epoch=length,
+                shuffle=False,
+                verbose=0,
+                callbacks=[_Rounds(validation, checkpoint, work, bar, schedule.epochs / rounds)],
+            )
+
+    kept = to_keep(checkpoint.history)
+    in_float32 = _build(net, spec, classes)
+    in_float32.set_weights(network.get_weights() if kept == rounds - 1 else checkpoint.best_weights)
+    return in_float32, Fitted(
+        classes=train.classes,
+        input=spec,
+        recipe=recipe,
+        device=str(device),
+        history=tuple(checkpoint.history),
+        kept=kept,
+        roster=roster(train),
+    )
+
+
+class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
+    """Shows progress, and ends each round with a validation and a checkpoint."""
+
+    async_safe = True
+
+    def __init__(
+        self, validation: Examples, checkpoint: Checkpoint, work: Path | None, bar: Any, span: float
+    ) -> None:
+        super().__init__()
+        self.validation, self.checkpoint, self.work = validation, checkpoint, work
+        self.bar, self.span = bar, span
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.began = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.bar.update(self.model.steps_per_execution)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        seconds = time.perf_counter() - self.began
+        if not math.isfinite(logs["loss"]):
+            raise BadInput("the loss is no longer a number: try a lower --learning-rate")
+        network, history = self.model.network, self.checkpoint.history
+        row = {"epoch": (epoch + 1) * self.span, "seconds": seconds, "loss": float(logs["loss"])}
+        row |= _validate(network, self.validation)
+        history.append({name: round(value, 5) for name, value in row.items()})
+        if best(history) == epoch:
+            self.checkpoint.best_weights = network.get_weights()
+        if self.work:
+            self.checkpoint.state = [variable.numpy() for variable in _state(self.model)]
+            self.checkpoint.save(self.work)
+        self.bar.write(
+            f"Epoch {row['epoch']:.4g}: loss {row['loss']:.3f}, validation accuracy "
+            f"{row['val_accuracy']:.1%}, balanced {row['val_balanced_accuracy']:.1%}",
+            file=sys.stderr,
+        )
+
+
+def _validate(network: Any, validation: Examples) -> dict[str, float]:
+    """`val_noise` is the standard error of the balanced accuracy."""
+    log_scores = log_softmax(logits_of(network, validation.arrays), axis=1)
+    scored = figures(replace(validation.log(np.exp(log_scores)), groups={}))
+    recalls = [one.recall for one in scored.classes.values() if one.recall]
+    variance = sum(recall.estimate * (1 - recall.estimate) / recall.rows for recall in recalls)
+    return {
+        "val_loss": -float(log_scores[np.arange(len(validation)), validation.labels].mean()),
+        "val_accuracy": scored.accuracy.estimate if scored.accuracy else 0.0,
+        "val_balanced_accuracy": scored.balanced_accuracy or 0.0,
+        "val_worst_recall": min(recall.estimate for recall in recalls),
+        "val_noise": math.sqrt(variance) / len(recalls),
+    }
+
+
+def _build(net: Net, spec: InputSpec, classes: int) -> Any:
+    try:
+        network = net.build(spec.shape, classes)
+        shapes = network.input_shape[1:], network.output_shape[1:]
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BadInput(f"the net cannot be built for inputs of {spec.shape}: {error}") from None
+    if shapes != (spec.shape, (classes,)):
+        raise BadInput(f"the net must take {spec.shape} and give {classes} logits, not {shapes}")
+    return network
+
+
+def _optimiser(schedule: Schedule, *, steps: int) -> Any:
+    warm_up = math.ceil(WARM_UP * steps)
+    rate = keras.optimizers.schedules.CosineDecay(
+        schedule.learning_rate / warm_up,
+        decay_steps=max(1, steps - warm_up),
+        warmup_target=schedule.learning_rate,
+        warmup_steps=warm_up,
+    )
+    optimiser = keras.optimizers.AdamW(rate, weight_decay=schedule.weight_decay, beta_2=0.99)
+    optimiser.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+    return optimiser
+
+
+def _state(learner: Any) -> list[Any]:
+    return [*learner.network.variables, *learner.optimizer.variables, learner.seed.state]
+
+
+def _digest(
+    train: Examples, validation: Examples, recipe: Recipe, device: Device, teachers: Sequence[Any]
+) -> str:
+    digest = hashlib.sha256(f"{recipe!r} {device}".encode())
+    taught = [weights for teacher in teachers for weights in teacher.get_weights()]
+    for array in (train.arrays, train.labels, validation.arrays, validation.labels, *taught):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,81 @@
+"""One training step as a Keras model: vary the batch, run the network, add up the loss.
+
+It is all Keras operations, so any backend compiles the whole step for its device.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from training.backend import keras
+from training.balance import Balancing
+from training.nets import Augment
+from training.recipe import Recipe
+
+ops = keras.ops
+
+TEACHING_TEMPERATURE = 2.0
+TEACHERS_SHARE = 0.9
+
+
+class Learner(keras.Model):  # type: ignore[misc]
+    """Takes `{"arrays": …, "labels": …}`, gives logits, and adds its own loss."""
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        recipe: Recipe,
+        balancing: Balancing,
+        augment: Augment | None,
+        teachers: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(dtype="float32")
+        self.network = network
+        self.recipe = recipe
+        self.balancing = balancing
+        self.augment = augment if recipe.augment else None
+        self.teachers = list(teachers)
+        self.seed = keras.random.SeedGenerator(recipe.seed)
+        self.built = True
+
+    def call(self, batch: dict[str, Any]) -> Any:
+        arrays = batch["arrays"]
+        targets = ops.one_hot(batch["labels"], len(self.balancing.prior), dtype="float32")
+        if keras.backend.standardize_dtype(arrays.dtype) == "uint8":
+            arrays = ops.cast(arrays, "float32")
+            if self.augment:
+                arrays = self.augment(arrays, self.recipe, self.seed)
+            if self.recipe.mixup:
+                arrays, targets = self._mix(arrays, targets)
+        logits = ops.cast(self.network(arrays, training=True), "float32")
+        losses = self._cross_entropy(logits, targets)
+        if self.teachers:
+            losses += TEACHERS_SHARE * (self._disagreement(logits, arrays) - losses)
+        self.add_loss(ops.mean(losses))
+        return logits
+
+    def _mix(self, arrays: Any, targets: Any) -> tuple[Any, Any]:
+        """Mixup (Zhang et al. 2018): blend some rows with their neighbours, by up to half."""
+        draws = keras.random.uniform((2, ops.shape(arrays)[0], 1), dtype="float32", seed=self.seed)
+        share = ops.where(draws[0] < self.recipe.mixup, draws[1] / 2, 0.0)
+        return (
+            arrays + share[:, :, None, None] * (ops.roll(arrays, 1, axis=0) - arrays),
+            targets + share * (ops.roll(targets, 1, axis=0) - targets),
+        )
+
+    def _cross_entropy(self, logits: Any, targets: Any) -> Any:
+        """Labels are smoothed towards the class mix: level smoothing would favour rare classes."""
+        prior, weights, offsets = (
+            ops.array(values)
+            for values in (self.balancing.prior, self.balancing.weights, self.balancing.offsets)
+        )
+        targets += (self.recipe.smoothing or 0.0) * (prior - targets)
+        return -ops.sum(targets * weights * ops.log_softmax(logits + offsets), axis=1)
+
+    def _disagreement(self, logits: Any, arrays: Any) -> Any:
+        """Distillation (Hinton et al. 2015), with the teachers shown the very same pictures."""
+        opinions = [ops.cast(one(arrays, training=False), "float32") for one in self.teachers]
+        taught = ops.stop_gradient(ops.mean(ops.stack(opinions), axis=0)) / TEACHING_TEMPERATURE
+        learnt = ops.log_softmax(logits / TEACHING_TEMPERATURE)
+        divergence = ops.sum(ops.softmax(taught) * (ops.log_softmax(taught) - learnt), axis=1)
+        return TEACHING_TEMPERATURE**2 * divergence

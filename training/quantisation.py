@@ -1,0 +1,40 @@
+"""Whether int8 is harmless: the two engines' answers on the same held-out items, compared."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtr
+
+from monitoring.log import Log
+
+OVERALL_COST = 0.01
+PART_COST = 0.03
+NOISE = 0.05
+
+
+def harm(in_float: Log, in_int8: Log) -> str | None:
+    """A sentence if int8 costs over 1 point of accuracy, or 3 in a class or a group, beyond noise.
+
+    Noise is judged by a one-sided sign test on the items that only one engine gets right, at 5%
+    overall and 5% shared among the classes and groups.
+    """
+    right_before = in_float.predicted == in_float.label
+    right_after = in_int8.predicted == in_int8.label
+    parts = list(_parts(in_float))
+    checks = [("overall", np.ones(len(in_float), bool), OVERALL_COST, NOISE)]
+    checks += [(name, rows, PART_COST, NOISE / len(parts)) for name, rows in parts]
+    for name, rows, tolerated, chance in checks:
+        lost = int((rows & right_before & ~right_after).sum())
+        won = int((rows & right_after & ~right_before).sum())
+        if lost - won > tolerated * rows.sum() and bdtr(won, won + lost, 0.5) < chance:
+            return f"int8 would cost {100 * (lost - won) / rows.sum():.1f} points {name}"
+    return None
+
+
+def _parts(log: Log) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    for label, name in enumerate(log.classes):
+        yield f"for the class {name!r}", np.equal(log.label, label)  # type: ignore[arg-type]
+    for attribute, column in log.groups.items():
+        for code, group in enumerate(column.values):
+            yield f"for the group {attribute}={group}", column.codes == code

@@ -1,0 +1,72 @@
+"""Every choice that shapes a model. The manifest keeps it, with the defaults filled in."""
+
+import math
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from monitoring.errors import BadInput, explain
+
+Balance = Literal["none", "trim", "oversample", "weights", "logit"]
+
+FEWEST_STEPS = 1500
+MOST_EPOCHS = 200
+SMALLEST_BATCH = 16
+
+
+class Schedule(BaseModel):
+    """AdamW, with a linear warm-up and a cosine decay to zero."""
+
+    model_config = ConfigDict(frozen=True)
+
+    epochs: int = 30
+    batch_size: int = 128
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    smoothing: float = 0.1
+
+
+class Recipe(BaseModel):
+    """`None` leaves a choice to the net's own schedule, or to what the data turns out to be."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    net: str | None = None
+    balance: Balance = "logit"
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    epochs: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(None, ge=2)
+    learning_rate: float | None = Field(None, gt=0)
+    weight_decay: float | None = Field(None, ge=0)
+    smoothing: float | None = Field(None, ge=0, lt=1)
+
+    size: int | None = Field(None, ge=16, le=1024)
+    colour: bool | None = None
+    equalise: bool = False
+    faces: bool | None = None
+
+    augment: float = Field(1.0, ge=0, le=3)
+    lighting: bool = True
+    mirror: bool | None = None
+    mixup: float = Field(0.0, ge=0, le=1)
+    teachers: tuple[str, ...] = ()
+
+    debias: str | None = None
+    debias_strength: float = Field(1.0, ge=0)
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From a command's options, where one that was not given is `None`."""
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            raise BadInput(f"bad option: {explain(error)}") from None
+
+    def schedule(self, usual: Schedule, *, rows: int) -> Schedule:
+        """For `rows` items an epoch. A small set gets smaller batches and more epochs."""
+        batch_size = self.batch_size or min(usual.batch_size, max(SMALLEST_BATCH, rows // 256 * 8))
+        enough = min(MOST_EPOCHS, math.ceil(FEWEST_STEPS * batch_size / rows))
+        given = self.model_dump(include=set(Schedule.model_fields), exclude_none=True)
+        fitting = {"batch_size": batch_size, "epochs": max(usual.epochs, enough)}
+        return usual.model_copy(update=fitting | given)
