@@ -1,0 +1,21 @@
+# Prometheus beside `evenhand serve` or `evenhand demo`, on one machine.
+global:
+  # A collapse pages within two minutes only if this is 15s or less.
+  scrape_interval: 10s
+
+rule_files:
+  - rules/*.yml
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: [127.0.0.1:9093]
+
+scrape_configs:
+  # The rules on `up` find the servers by a job name that starts with "evenhand".
+  - job_name: evenhand
+    static_configs:
+      - targets: [127.0.0.1:3000]
+    # Once the server has a token, it gives the group series only to a scrape that sends one.
+    # authorization:
+    #   credentials_file: /etc/prometheus/evenhand-read-token
