@@ -1,0 +1,90 @@
+"""The four dashboards, with their variables, as the JSON that Grafana is provisioned with."""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardCursorSync,
+    DashboardLinkType,
+    VariableRefresh,
+    VariableSort,
+)
+
+from monitoring.grafana.classes import class_panels
+from monitoring.grafana.fairness import fairness_panels
+from monitoring.grafana.health import health_panels
+from monitoring.grafana.panels import DATASOURCE, Panel
+from monitoring.grafana.queries import series
+from monitoring.grafana.versions import version_panels
+
+FOLDER = Path(__file__).with_name("dashboards")
+
+
+def documents() -> dict[str, str]:
+    """Each dashboard's text, by the name of its file."""
+    versions = series("predictions_total")
+    boards = {
+        "health": _board(
+            "Service health", "Requests, latency, the monitor and its ledger.", health_panels()
+        ),
+        "classes": _board(
+            "Class mix and collapse",
+            "What the model answers, beside its reference.",
+            class_panels(),
+        ),
+        "fairness": _board(
+            "Fairness", "Errors by group. Prometheus must scrape with a token.", fairness_panels()
+        ).with_variable(
+            _choice("attribute", series("group_predictions_total")).multi(True).include_all(True)
+        ),
+        "versions": _board(
+            "One version against another", "For a rollout or a rollback.", version_panels()
+        )
+        .with_variable(_choice("baseline", versions, label="version"))
+        .with_variable(
+            _choice("candidate", versions, label="version").sort(VariableSort.ALPHABETICAL_DESC)
+        ),
+    }
+    encoder = JSONEncoder(sort_keys=True, indent=2)
+    return {
+        f"{name}.json": encoder.encode(board.uid(f"evenhand-{name}").build()) + "\n"
+        for name, board in boards.items()
+    }
+
+
+def _board(title: str, description: str, panels: list[Panel]) -> dashboard.Dashboard:
+    siblings = (
+        dashboard.DashboardLink("Evenhand")
+        .type(DashboardLinkType.DASHBOARDS)
+        .tags(["evenhand"])
+        .include_vars(True)
+        .keep_time(True)
+    )
+    # The monitor's counter and the server's own, since either may be scraped without the other.
+    either = '__name__=~"evenhand_(unrecorded_)?predictions_total"'
+    board = (
+        dashboard.Dashboard(title)
+        .description(description)
+        .tags(["evenhand"])
+        .time("now-1h", "now")
+        .refresh("10s")
+        .tooltip(DashboardCursorSync.CROSSHAIR)
+        .link(siblings)
+        .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
+        .with_variable(_choice("job", f"{{{either}}}").multi(True).include_all(True))
+        .with_variable(_choice("model", f'{{{either}, job=~"$job"}}'))
+    )
+    for number, panel in enumerate(panels, start=1):
+        board.with_panel(panel.id(number))  # type: ignore[arg-type]
+    return board
+
+
+def _choice(name: str, among: str, *, label: str = "") -> dashboard.QueryVariable:
+    return (
+        dashboard.QueryVariable(name)
+        .datasource(DATASOURCE)
+        .query(f"label_values({among}, {label or name})")
+        .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(VariableSort.ALPHABETICAL_ASC)
+    )

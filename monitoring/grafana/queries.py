@@ -1,0 +1,32 @@
+"""PromQL that follows a dashboard's variables. `where` is more label matchers."""
+
+CHOSEN = 'job=~"$job", model="$model"'
+
+
+def series(metric: str, where: str = "") -> str:
+    return f"evenhand_{metric}{{{CHOSEN}{where and ', '}{where}}}"
+
+
+def rate(counter: str, where: str = "", *, by: str = "") -> str:
+    return _joined("sum", by, f"rate({series(counter, where)}[$__rate_interval])")
+
+
+def latest(gauge: str, where: str = "", *, by: str = "") -> str:
+    """A figure of the versions in use. A replaced version keeps its last one, which is left out."""
+    in_use = f"on (job, instance, model, version) {series('model_active')} == 1"
+    return _joined("avg", by, f"{series(gauge, where)} and {in_use}")
+
+
+def shares(counter: str, where: str = "", *, within: str = "") -> str:
+    """Each class's share of a counter's rate. There is none where there is no traffic."""
+    each = rate(counter, where, by=f"{within}{within and ', '}class")
+    return f"{each} / ignoring (class) group_left () ({rate(counter, where, by=within)} > 0)"
+
+
+def latency(quantile: float, where: str, *, by: str) -> str:
+    buckets = rate("http_request_duration_seconds_bucket", where, by=f"{by}, le")
+    return f"histogram_quantile({quantile}, {buckets})"
+
+
+def _joined(how: str, by: str, expression: str) -> str:
+    return f"{how} by ({by}) ({expression})" if by else f"{how}({expression})"
