@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitoring.log import MISSING, Column, Log
+from monitoring.log import MISSING, UNKNOWN, Column, Log
 from monitoring.tolerances import Tolerances
 
-UNKNOWN = "unknown"
-"""The group of a row that has no value for an attribute."""
 OTHER = "other"
 """The group of a row whose value came after the attribute was full."""
 CROSS = "&"
