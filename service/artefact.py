@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from monitoring.errors import BadInput, explain
-from monitoring.log import Column, Log
+from monitoring.log import Log
+from monitoring.logarrays import from_arrays, to_arrays
 from service.inputs.kinds import InputSpec
 
 FORMAT = 1
@@ -42,7 +43,6 @@ class Provenance(_Record):
     leaked: int = 0
     """Validation items with a twin in train, which calibration and the reference leave out."""
     groups: tuple[str, ...] = ()
-    subject: str | None = None
 
 
 class Manifest(_Record):
@@ -105,28 +105,7 @@ class Artefact:
     def reference(self) -> Log:
         """The served engine's scores on held-out data, with labels, groups and subjects."""
         with np.load(self.folder / REFERENCE_FILE) as arrays:
-            return Log(
-                classes=self.manifest.classes,
-                predicted=arrays["scores"].argmax(axis=1).astype(np.int32),
-                scores=arrays["scores"],
-                label=arrays["label"],
-                groups={
-                    attribute: Column(arrays[f"codes{n}"], tuple(arrays[f"values{n}"].tolist()))
-                    for n, attribute in enumerate(arrays["attributes"].tolist())
-                },
-                subject=arrays.get("subject"),
-                usable=arrays.get("usable"),
-            )
+            return from_arrays(arrays)
 
     def save_reference(self, log: Log) -> None:
-        arrays: dict[str, Any] = {
-            "scores": log.scores,
-            "label": log.label,
-            "subject": log.subject,
-            "usable": log.usable,
-            "attributes": np.array(list(log.groups), np.str_),
-        }
-        for n, column in enumerate(log.groups.values()):
-            arrays |= {f"codes{n}": column.codes, f"values{n}": np.array(column.values, np.str_)}
-        present = {name: array for name, array in arrays.items() if array is not None}
-        np.savez_compressed(self.folder / REFERENCE_FILE, **present)
+        np.savez_compressed(self.folder / REFERENCE_FILE, allow_pickle=False, **to_arrays(log))
