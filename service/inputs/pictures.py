@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Photo:
                 image.draft(mode, (math.ceil(width * scale), math.ceil(height * scale)))
             shrunk = image.size != (width, height)
             picture = _flattened(image, data, mode)
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            orientation = _orientation(image)
             if orientation in _UPRIGHT:
                 picture = picture.transpose(_UPRIGHT[orientation])
         if not shrunk:
@@ -97,6 +98,13 @@ def _heif() -> tuple[str]:
     return ("HEIF",)
 
 
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return 1  # Viewers too show a picture with damaged metadata as it is stored.
+
+
 def _flattened(image: Image.Image, data: bytes, mode: str) -> Image.Image:
     """Eight bits a channel, with whatever is transparent laid on white."""
     image.load()
@@ -116,7 +124,7 @@ def _flattened(image: Image.Image, data: bytes, mode: str) -> Image.Image:
         paper = Image.new("RGB", image.size, "white")
         paper.paste(image, mask=image)
         image = paper
-    elif image.mode == "LAB":
+    elif image.mode == "LAB":  # Pillow converts this to RGB only.
         image = image.convert("RGB")
     return image if image.mode == mode else image.convert(mode)
 

@@ -26,6 +26,7 @@ PAUSE_DB = 50
 """Frames this far below the loudest are trimmed from both ends."""
 
 _NOT_SOUND = "the file is not WAV, FLAC, Ogg or MP3 sound, or it is damaged"
+_UNKNOWN_LENGTH = 2**63 - 1
 _HANN = (np.hanning(WINDOW + 1)[:-1] * (4 / WINDOW)).astype(np.float32)
 
 
@@ -58,6 +59,8 @@ def read_sound(data: bytes) -> NDArray[np.float32]:
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
             rate = file.samplerate
+            if file.frames == _UNKNOWN_LENGTH:
+                raise Unreadable("the file does not state its length: it is streamed or cut short")
             if file.frames > MAX_SECONDS * rate:
                 raise TooLarge(f"the clip is over the limit of {MAX_SECONDS} seconds")
             if file.frames * file.channels > MAX_SAMPLES:
@@ -69,7 +72,8 @@ def read_sound(data: bytes) -> NDArray[np.float32]:
         raise Unusable(f"the clip is shorter than {MIN_SECONDS} seconds", code="too_short")
     if not -1e10 < channels.min() <= channels.max() < 1e10:
         raise Unreadable("the clip holds samples that are not numbers, or far out of range")
-    mono: NDArray[np.float32] = channels @ np.full(file.channels, 1 / file.channels, np.float32)
+    mono = _mixed(channels)
+    mono = mono - mono.mean()
     return mono if rate == RATE else np.asarray(soxr.resample(mono, rate, RATE))
 
 
@@ -77,10 +81,18 @@ def mel_power(samples: NDArray[np.float32], *, bands: int) -> NDArray[np.float32
     """Frames by bands. A full-scale sine has a power of about 1."""
     from scipy.fft import rfft
 
-    windows = sliding_window_view(samples - samples.mean(), WINDOW)[::HOP]
+    windows = sliding_window_view(samples, WINDOW)[::HOP]
     spectrum = rfft(windows * _HANN)
     power: NDArray[np.float32] = (spectrum.real**2 + spectrum.imag**2) @ _mel_filters(bands)
     return power
+
+
+def _mixed(channels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The mean of the channels. One wired the wrong way round is inverted, or it would cancel."""
+    if channels.shape[1] == 1:
+        return channels[:, 0]
+    weights = np.where(channels[:, 0] @ channels < 0, -1, 1) / channels.shape[1]
+    return channels @ weights.astype(np.float32)
 
 
 def _spoken(energy: NDArray[np.float32], frames: int) -> slice:
