@@ -92,9 +92,9 @@ def _open(data: bytes) -> Image.Image:
 
 @cache
 def _heif() -> tuple[str]:
-    import pi_heif
+    import pillow_heif
 
-    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
     return ("HEIF",)
 
 

@@ -13,7 +13,7 @@ from collections import Counter
 
 from monitoring.errors import BadInput
 from service.inputs.kinds import ImageInput, SpeechInput, TextInput
-from tests.service.inputs.samples import HEIC, pattern, portrait, recorded, saved, voice
+from tests.service.inputs.samples import heic, pattern, portrait, recorded, saved, voice
 
 MEMORY = 3 * 2**30
 SECONDS_A_FILE = 20
@@ -34,7 +34,7 @@ def samples():
         saved(face.convert("L").convert("I;16"), "TIFF"),
         saved(face, "TIFF", compression="tiff_lzw"),
         *(saved(face, format) for format in ("PNG", "WEBP", "BMP", "GIF")),
-        HEIC.read_bytes(),
+        heic(pattern()),
     ]
     sounds = [recorded(clip, format=format) for format in ("WAV", "FLAC", "OGG", "MP3")]
     sounds += [recorded(clip, subtype="FLOAT"), recorded(clip, format="OGG", subtype="OPUS")]

@@ -2,19 +2,25 @@
 
 import io
 from importlib.metadata import distribution
-from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import soundfile
-from PIL import Image
-
-HEIC = Path(__file__).with_name("pattern-turned.heic")
-"""`pattern()`, stored on its side with a rotation property, as phones do."""
+from PIL import ExifTags, Image
 
 
 def saved(picture, format="JPEG", **options):
     file = io.BytesIO()
     picture.save(file, format, **options)
+    return file.getvalue()
+
+
+def heic(picture):
+    """Stored on its side with a rotation property, as phones do."""
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = pillow_heif.from_pillow(picture.transpose(Image.Transpose.ROTATE_90))
+    stored.save(file, quality=80, exif=exif.tobytes())
     return file.getvalue()
 
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from monitoring.errors import BadInput, TooLarge, Unreadable
 from service.inputs.kinds import ImageInput
 from service.inputs.pictures import MAX_IMAGE_BYTES, MAX_JPEG_SCANS, Photo, read_picture
-from tests.service.inputs.samples import HEIC, pattern, saved
+from tests.service.inputs.samples import heic, pattern, saved
 
 GREY, COLOUR = ImageInput(), ImageInput(height=32, width=48, channels=3)
 
@@ -43,7 +43,7 @@ FILES = {
     "tiff": lambda p: saved(p, "TIFF", compression="tiff_lzw"),
     "cmyk tiff": lambda p: saved(p.convert("CMYK"), "TIFF"),
     "lab tiff": lambda p: saved(p.convert("LAB"), "TIFF"),
-    "heic": lambda p: HEIC.read_bytes(),
+    "heic": heic,
     "large": lambda p: saved(p.resize((2400, 1600)), quality=95),
 }
 
@@ -147,6 +147,11 @@ def test_a_dead_camera_is_classified_but_marked_unusable(spec, level, size):
     decoded = spec.decode(saved(Image.fromarray((level + noise).astype(np.uint8))))
     assert not decoded.usable
     assert decoded.array.mean() == pytest.approx(level, abs=2)
+
+
+def test_a_heic_with_a_garbled_item_type_does_not_crash_the_process():
+    garbled = heic(pattern()).replace(b"Exif", b"Ex\xbff", 1)
+    assert distance(read_picture(garbled, mode="RGB"), pattern()) < 3
 
 
 def png_header(width, height):
