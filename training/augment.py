@@ -15,7 +15,7 @@ TURN = math.radians(6)
 ZOOM = 0.07
 STRETCH = 0.03
 SHIFT = 0.04
-EXPOSURE = 0.25
+EXPOSURE = 0.22
 SIDE_LIGHT = 0.1
 COLOUR_CAST = 0.05
 CONTRAST = 0.15
@@ -56,6 +56,7 @@ def _relight(pictures: Any, strength: float, seed: Any) -> Any:
     shape = (ops.shape(pictures)[0], 1, 1, 4 + channels)
     draws = keras.random.normal(shape, dtype="float32", seed=seed) * strength
     exposure, left, top, contrast, cast = ops.split(draws, [1, 2, 3, 4], axis=3)
+    exposure -= strength / 2  # Mostly darker, as a blown-out picture has nothing left to learn.
     rows, columns = _grid(pictures)
     by_row = ops.exp(EXPOSURE * exposure + COLOUR_CAST * cast + SIDE_LIGHT * top * rows)
     by_column = ops.exp(SIDE_LIGHT * left * columns)

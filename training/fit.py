@@ -20,6 +20,7 @@ from training.backend import Device, keras
 from training.balance import balance
 from training.checkpoint import Checkpoint, best, to_keep
 from training.data import Examples
+from training.debias import debias, error_gap
 from training.fitted import Fitted, roster
 from training.learner import Learner
 from training.nets import Net, default_net, find_net
@@ -46,6 +47,8 @@ def fit(
     net = find_net(recipe.net, spec.kind)
     classes = len(train.classes)
     balancing = balance(train.labels, classes, method=recipe.balance, seed=recipe.seed)
+    debiasing = debias(balancing, train, recipe.debias) if recipe.debias else None
+    balancing = debiasing.balancing if debiasing else balancing
     schedule = recipe.schedule(net.schedule, rows=len(balancing))
     recipe = recipe.model_copy(
         update={"net": recipe.net or default_net(spec.kind), **schedule.model_dump()}
@@ -60,13 +63,19 @@ def fit(
 
     def batches() -> Iterator[tuple[dict[str, Any]]]:
         for rows in balancing.batches(schedule.batch_size, seed=recipe.seed, skip=done * length):
-            yield ({"arrays": train.arrays[rows], "labels": train.labels[rows]},)
+            groups = {"groups": debiasing.groups[rows]} if debiasing else {}
+            yield ({"arrays": train.arrays[rows], "labels": train.labels[rows], **groups},)
 
     keras.utils.set_random_seed(recipe.seed)
     with device.in_use():
         network = _build(net, spec, classes)
         learner = Learner(
-            network, recipe=recipe, balancing=balancing, augment=net.augment, teachers=teachers
+            network,
+            recipe=recipe,
+            balancing=balancing,
+            augment=net.augment,
+            teachers=teachers,
+            debiasing=debiasing,
         )
         learner.compile(
             optimizer=_optimiser(schedule, steps=rounds * length),
@@ -130,7 +139,7 @@ class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
             raise BadInput("the loss is no longer a number: try a lower --learning-rate")
         network, history = self.model.network, self.checkpoint.history
         row = {"epoch": (epoch + 1) * self.span, "seconds": seconds, "loss": float(logs["loss"])}
-        row |= _validate(network, self.validation)
+        row |= _validate(network, self.validation, self.model.recipe.debias)
         history.append({name: round(value, 5) for name, value in row.items()})
         if best(history) == epoch:
             self.checkpoint.best_weights = network.get_weights()
@@ -144,10 +153,11 @@ class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
         )
 
 
-def _validate(network: Any, validation: Examples) -> dict[str, float]:
+def _validate(network: Any, validation: Examples, attribute: str | None) -> dict[str, float]:
     """`val_noise` is the standard error of the balanced accuracy."""
     log_scores = log_softmax(logits_of(network, validation.arrays), axis=1)
-    scored = figures(replace(validation.log(np.exp(log_scores)), groups={}))
+    log = validation.log(np.exp(log_scores))
+    scored = figures(replace(log, groups={}))
     recalls = [one.recall for one in scored.classes.values() if one.recall]
     variance = sum(recall.estimate * (1 - recall.estimate) / recall.rows for recall in recalls)
     return {
@@ -156,6 +166,7 @@ def _validate(network: Any, validation: Examples) -> dict[str, float]:
         "val_balanced_accuracy": scored.balanced_accuracy or 0.0,
         "val_worst_recall": min(recall.estimate for recall in recalls),
         "val_noise": math.sqrt(variance) / len(recalls),
+        **({"val_gap": error_gap(log, attribute)} if attribute else {}),
     }
 
 

@@ -19,7 +19,7 @@ def fast(shape: Shape, classes: int) -> Any:
     x = convolve(x, 32, stride=2)
     x = convolve(x, 32, stride=1 if max(shape[:2]) <= 64 else 2)
     for filters, depth in ((64, 2), (128, 2), (256, 1)):
-        x = _residual(convolve(x, filters, stride=2), depth)
+        x = residual(convolve(x, filters, stride=2), depth)
     return _logits(pixels, layers.GlobalAveragePooling2D()(x), classes)
 
 
@@ -30,7 +30,7 @@ def large(shape: Shape, classes: int) -> Any:
     for filters, blocks in ((128, 1), (256, 2), (512, 1)):
         x = convolve(layers.MaxPooling2D(padding="same")(x), filters)
         for _ in range(blocks):
-            x = _residual(x, 2)
+            x = residual(x, 2)
     return _logits(pixels, layers.Dropout(0.2)(layers.GlobalAveragePooling2D()(x)), classes)
 
 
@@ -68,7 +68,7 @@ def convolve(x: Any, filters: int, *, kernel: int = 3, stride: int = 1, relu: bo
     return layers.ReLU()(x) if relu else x
 
 
-def _residual(x: Any, depth: int) -> Any:
+def residual(x: Any, depth: int) -> Any:
     branch = x
     for remaining in reversed(range(depth)):
         branch = convolve(branch, x.shape[-1], relu=remaining > 0)

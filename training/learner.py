@@ -8,6 +8,7 @@ from typing import Any
 
 from training.backend import keras
 from training.balance import Balancing
+from training.debias import Debiasing
 from training.nets import Augment
 from training.recipe import Recipe
 
@@ -28,11 +29,13 @@ class Learner(keras.Model):  # type: ignore[misc]
         balancing: Balancing,
         augment: Augment | None,
         teachers: Sequence[Any] = (),
+        debiasing: Debiasing | None = None,
     ) -> None:
         super().__init__(dtype="float32")
         self.network = network
         self.recipe = recipe
         self.balancing = balancing
+        self.debiasing = debiasing
         self.augment = augment if recipe.augment else None
         self.teachers = list(teachers)
         self.seed = keras.random.SeedGenerator(recipe.seed)
@@ -48,9 +51,13 @@ class Learner(keras.Model):  # type: ignore[misc]
             if self.recipe.mixup:
                 arrays, targets = self._mix(arrays, targets)
         logits = ops.cast(self.network(arrays, training=True), "float32")
-        losses = self._cross_entropy(logits, targets)
+        adjusted = self.debiasing.adjusted(logits, batch["groups"]) if self.debiasing else logits
+        losses = self._cross_entropy(adjusted, targets)
         if self.teachers:
             losses += TEACHERS_SHARE * (self._disagreement(logits, arrays) - losses)
+        if self.debiasing:
+            gap = self.debiasing.gap(logits, batch["labels"], batch["groups"])
+            losses += self.recipe.debias_strength * gap
         self.add_loss(ops.mean(losses))
         return logits
 
