@@ -1,0 +1,87 @@
+"""Logs in files: CSV, JSON Lines or Parquet. Importing this loads Arrow."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from monitoring.errors import BadInput, TooLarge
+from monitoring.log import MISSING, Column, Log
+from monitoring.logformat import COLUMNS, class_index, find_class, parse_log, prefixed
+from monitoring.tables import Table, read_table, stream_table, write_csv
+from monitoring.tables.names import fold
+from monitoring.tables.reading import Source
+
+MAX_CLASSES = 10_000
+
+
+def read_log(source: Source, *, classes: Sequence[str] | None = None) -> Log:
+    """A whole log, such as a reference. Unless they are given, its classes are those it names."""
+    table = read_table(source, expect=COLUMNS)
+    log = parse_log(table, classes or named_classes([table], labels=True))
+    if not (log.predicted != MISSING).any():
+        raise BadInput(f"{table.origin.name} has no predictions")
+    return log
+
+
+def stream_log(source: Source, *, classes: Sequence[str]) -> Iterator[tuple[Log, Table]]:
+    """A log of any length in pieces, each with the rows that it was made from."""
+    for table in stream_table(source, expect=COLUMNS):
+        yield parse_log(table, classes), table
+
+
+def named_classes(
+    tables: Iterable[Table], *, known: Sequence[str] = (), labels: bool = False
+) -> tuple[str, ...]:
+    """`known`, then the other classes that have scores or, with no scores, are predicted.
+
+    Reading stops at the first table with scores, as it must have a column for every class.
+    """
+    classes = tuple(known)
+    for table in tables:
+        if scored := prefixed(table, "score"):
+            index = class_index(classes)
+            return (*classes, *(name for name in scored if find_class(name, index) == MISSING))
+        for column in filter(table.find, ("predicted", "label") if labels else ("predicted",)):
+            classes += _new_classes(table.column(column), classes)
+        if len(classes) > MAX_CLASSES:
+            raise TooLarge(f"{table.origin.name} names over {MAX_CLASSES:,} classes")
+    return (*known, *sorted(classes[len(known) :]))
+
+
+def _new_classes(column: Column, known: tuple[str, ...]) -> tuple[str, ...]:
+    """Of spellings that differ in case alone, the commonest stands for all."""
+    counts = np.bincount(column.codes[column.codes != MISSING], minlength=len(column.values))
+    index, new = class_index(known), {}
+    for code in np.argsort(-counts, kind="stable").tolist():
+        if find_class(column.values[code], index) == MISSING:
+            new.setdefault(fold(column.values[code]), column.values[code])
+    return tuple(new.values())
+
+
+def write_log(log: Log, path: Path) -> None:
+    """As CSV, with scores to seven significant digits and subjects as their hashes."""
+    columns: dict[str, Iterable[object]] = {}
+    if log.time is not None:
+        columns["time"] = [None if np.isnan(time) else time for time in log.time.tolist()]
+    if log.label is not None:
+        columns["label"] = _texts(Column(log.label, log.classes))
+    columns["predicted"] = _texts(Column(log.predicted, log.classes))
+    if log.scores is not None:
+        for name, scores in zip(log.classes, log.scores.T.tolist(), strict=True):
+            columns[f"score_{name}"] = [None if np.isnan(p) else f"{p:.7g}" for p in scores]
+    columns |= {f"group_{name}": _texts(column) for name, column in log.groups.items()}
+    if log.subject is not None:
+        columns["subject"] = [
+            f"s{subject:x}" if subject else "" for subject in log.subject.tolist()
+        ]
+    usable = (log.predicted != MISSING) & (True if log.usable is None else log.usable)
+    if not usable.all():
+        columns["usable"] = np.where(usable, "true", "false").tolist()
+    with path.open("wb") as file:
+        file.writelines(write_csv(list(columns), zip(*columns.values(), strict=True)))
+
+
+def _texts(column: Column) -> list[str]:
+    values = (*column.values, "")
+    return [values[code] for code in column.codes.tolist()]

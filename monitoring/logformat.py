@@ -1,0 +1,159 @@
+"""From the columns of the log format to a `Log`."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitoring.errors import BadInput
+from monitoring.log import MISSING, Column, Log
+from monitoring.tables import Table
+from monitoring.tables.names import fold
+
+COLUMNS = ("score_*", "predicted", "label", "group_*", "subject", "time", "usable", "id")
+"""What to `expect` in a log's header."""
+TIME_COLUMNS = ("time", "timestamp")
+SUM_TOLERANCE = 0.05
+"""Scores that were rounded may miss 1 by this much."""
+TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+def parse_log(
+    table: Table, classes: Sequence[str], *, aliases: Mapping[str, str] | None = None
+) -> Log:
+    """One row for each of the table's. With a `lenient` table, drop those in its `refusals`.
+
+    Labels may also use the fine names in `aliases`.
+    """
+    index = class_index(tuple(classes))
+    scores = _scores(table, index, classes)
+    usable = _usable(table)
+    predicted = _classes(table, "predicted", index, classes)
+    if predicted is None and scores is None:
+        raise BadInput(
+            f"{table.origin.name} needs a column `predicted`, or `score_<class>` for every class;"
+            f" {table.listing()}"
+        )
+    predicted = np.full(len(table), MISSING, np.int32) if predicted is None else predicted
+    if scores is not None:
+        from_scores = (predicted == MISSING) & ~np.isnan(scores[:, 0])
+        predicted = np.where(from_scores, scores.argmax(axis=1), predicted).astype(np.int32)
+    table.refuse(
+        (predicted == MISSING) & (True if usable is None else usable),
+        "it has no prediction (for an input that got none, set `usable` to false)",
+    )
+    fine = {fold(name): index[coarse] for name, coarse in (aliases or {}).items()}
+    time = table.find(*TIME_COLUMNS)
+    return Log(
+        classes=tuple(classes),
+        predicted=predicted,
+        scores=scores,
+        label=_classes(table, "label", fine | index, classes),
+        groups={name: table.column(spelt) for name, spelt in prefixed(table, "groups?").items()},
+        subject=_hashed(table.column("subject")) if table.find("subject") else None,
+        time=table.times(time) if time else None,
+        usable=usable,
+    )
+
+
+def prefixed(table: Table, prefix: str) -> dict[str, str]:
+    """The columns such as `score_happy` or `Score Happy`, by what follows the prefix."""
+    pattern = re.compile(rf"{prefix}(?:_|[ .:-]+)(.+)", re.IGNORECASE | re.DOTALL)
+    found: dict[str, str] = {}
+    for spelt in table.names:
+        if match := pattern.fullmatch(unicodedata.normalize("NFC", spelt.strip())):
+            if match[1].strip() in found:
+                raise BadInput(f"{table.origin.name} has two columns called {spelt}")
+            found[match[1].strip()] = spelt
+    return found
+
+
+@lru_cache(maxsize=16)
+def class_index(classes: tuple[str, ...]) -> dict[str, int]:
+    """Each class by its name and, unless two differ in case alone, by its folded name."""
+    folded = Counter(map(fold, classes))
+    loose = {fold(name): code for code, name in enumerate(classes) if folded[fold(name)] == 1}
+    return loose | {name: code for code, name in enumerate(classes)}
+
+
+def find_class(name: str, index: Mapping[str, int]) -> int:
+    """`MISSING` if there is none. A data frame with gaps in a column writes class 3 as 3.0."""
+    spellings = (name, fold(name), re.sub(r"^(-?\d+)[.,]0+$", r"\1", name))
+    return next((index[spelt] for spelt in spellings if spelt in index), MISSING)
+
+
+def _some(classes: Iterable[str]) -> str:
+    names = list(classes)
+    return ", ".join(names[:10] + ["…"] * (len(names) > 10))
+
+
+def _classes(
+    table: Table, name: str, index: Mapping[str, int], classes: Sequence[str]
+) -> NDArray[np.int32] | None:
+    if not table.find(name):
+        return None
+    column = table.column(name)
+    known = [find_class(value, index) for value in column.values]
+    codes = np.array([*known, MISSING], np.int32)[column.codes]
+    table.refuse(
+        (codes == MISSING) & (column.codes != MISSING),
+        lambda row: f"{name} is {table.quote(name, row)}, which is not a class ({_some(classes)})",
+    )
+    return codes
+
+
+def _scores(
+    table: Table, index: Mapping[str, int], classes: Sequence[str]
+) -> NDArray[np.float32] | None:
+    """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
+    columns = prefixed(table, "score")
+    if not columns:
+        return None
+    given = np.full((len(classes), len(table)), np.nan)
+    taken: set[int] = set()
+    for name, spelt in columns.items():
+        code, values = find_class(name, index), table.numbers(spelt)
+        if code in taken:
+            raise BadInput(f"{table.origin.name} has two score columns for {classes[code]}")
+        if code == MISSING:
+            table.refuse(~np.isnan(values), f"{spelt} is the score of no class ({_some(classes)})")
+        else:
+            given[code] = values
+            taken.add(code)
+    blank = np.isnan(given)
+    scored = ~blank.all(axis=0)
+    given[blank] = 0
+    sums = given.sum(axis=0)
+
+    def fault(row: int) -> str:
+        if (given[:, row] < 0).any():
+            return f"the score of {classes[given[:, row].argmin()]} is negative; give probabilities"
+        absent = _some(classes[code] for code in np.flatnonzero(blank[:, row]))
+        cause = f"there is none for {absent}" if absent else "give probabilities"
+        return f"its scores sum to {sums[row]:.4g}, not 1; {cause}"
+
+    table.refuse(scored & ((np.abs(sums - 1) > SUM_TOLERANCE) | (given < 0).any(axis=0)), fault)
+    given /= np.where(sums > 0, sums, np.nan)
+    return np.ascontiguousarray(given.T, np.float32)
+
+
+def _usable(table: Table) -> NDArray[np.bool_] | None:
+    if not table.find("usable"):
+        return None
+    column = table.column("usable")
+    truths = [TRUTH.get(fold(value)) for value in column.values] + [True]
+    table.refuse(
+        np.array([truth is None for truth in truths])[column.codes],
+        lambda row: f"usable is {table.quote('usable', row)}, which is neither true nor false",
+    )
+    return np.array([bool(truth) for truth in truths])[column.codes]
+
+
+def _hashed(subjects: Column) -> NDArray[np.uint64]:
+    digests = [blake2b(value.encode(), digest_size=8).digest() for value in subjects.values]
+    return np.frombuffer(b"".join([*digests, bytes(8)]), np.uint64)[subjects.codes]
