@@ -21,7 +21,10 @@ from monitoring.log import Log
 
 CLASS_RATES = ("share", "recall", "false_positive_rate", "precision")
 MAX_LISTED = 2_000
-"""Pairs of group and class listed for one attribute. Past it each group lists its worst classes."""
+"""Pairs of group and class listed for one attribute.
+
+Past it, each group lists its classes of the lowest recall, and its commonest prediction.
+"""
 NEARLY_ALL = 0.8
 
 
@@ -95,7 +98,8 @@ def _classes(
     met = (labelled + claimed + sums["share"][1]) > 0
     if len(met) > 1 and met.sum() > MAX_LISTED:
         rank = estimates(sums["recall"]).argsort(kind="stable").argsort()
-        met &= rank < max(MAX_LISTED // len(met), 1)
+        listed_anyway = np.arange(len(classes)) == sums["share"][1].argmax(axis=1, keepdims=True)
+        met &= (rank < max(MAX_LISTED // len(met), 1)) | listed_anyway
     found = rates(np.hstack([sums[rate][:, met] for rate in CLASS_RATES]), intervals)
     f1 = estimates(np.stack([(labelled + claimed)[met], 2 * hits[met]]))
     listed: list[dict[str, ClassFigures]] = [{} for _ in met]

@@ -1,0 +1,68 @@
+"""Fills a report's template. Every value is escaped, so a class's name stays text."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from monitoring.errors import BadInput
+from monitoring.figures import Figures
+
+SHARED = "monitoring.reports"
+ABSENT = "–"
+
+
+class Mistake(NamedTuple):
+    rows: int
+    share: float
+    """Of the true class."""
+    label: str
+    predicted: str
+
+
+def write_report(path: Path, template: str, *, package: str = SHARED, **values: object) -> None:
+    """Render `template` from `package`'s folder `templates`, which may use the shared ones."""
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, SHARED)]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {f.__name__: f for f in (percent, points, whole, clock, mistakes)}
+    page = environment.get_template(template).render(values)
+    try:
+        path.write_text(page, "utf-8", "replace")
+    except OSError as error:
+        raise BadInput(f"the report cannot be written to {path}: {error.strerror}") from None
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return ABSENT if share is None else f"{share:.{digits}%}"
+
+
+def points(difference: float | None) -> str:
+    return ABSENT if difference is None else f"{100 * difference:.1f} points"
+
+
+def whole(count: float | None) -> str:
+    return ABSENT if count is None else f"{count:,.0f}"
+
+
+def clock(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def mistakes(figures: Figures) -> list[Mistake]:
+    """The cells off the confusion matrix's diagonal, the fullest first."""
+    totals = {label: sum(counts.values()) for label, counts in figures.confusion.items()}
+    found = [
+        Mistake(rows, rows / totals[label], label, predicted)
+        for label, counts in figures.confusion.items()
+        for predicted, rows in counts.items()
+        if predicted != label
+    ]
+    return sorted(found, reverse=True)
