@@ -1,0 +1,1 @@
+"""Where predictions and labels are kept: workers' journals, their transports, and SQLite."""

@@ -1,0 +1,80 @@
+"""The state folder. Everything made in it is private to its owner."""
+
+import fcntl
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from monitoring.errors import BadInput
+from monitoring.settings import Settings
+
+FORMAT = 1
+"""Covers every file in the folder, and every entry in Redis."""
+
+
+def require_format(found: bytes, *, of: str) -> None:
+    if found.strip() != b"%d" % FORMAT:
+        raise BadInput(
+            f"{of} has ledger format {found[:20].decode(errors='replace').strip()}, and this"
+            f" release reads format {FORMAT}: upgrade Evenhand, or start from an empty one"
+        )
+
+
+class StateFolder:
+    def __init__(self, settings: Settings) -> None:
+        root = settings.state.expanduser().resolve()
+        # Journals bound for Redis must not be read, and then deleted, by a monitor without it.
+        self.path = root / "redis" if settings.redis_url else root
+        self.journals = self.path / "journals"
+        self.database = self.path / "ledger.sqlite"
+        self.socket = self.path / "monitor.socket"
+        self.snapshot = self.path / "snapshot.json"
+        self.mirror = self.path / "mirror.json"
+        """A copy of the snapshot that a monitor elsewhere put in Redis."""
+        try:
+            for folder in (root, self.path, self.journals):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            found = self._create_once("format", lambda: b"%d\n" % FORMAT)
+            require_format(found, of=f"the state folder {root}")
+            self.secret = self._create_once("secret", lambda: secrets.token_bytes(32))
+        except OSError as error:
+            raise BadInput(f"the state folder {root} cannot be used: {error.strerror}") from None
+
+    def open_lock(self, name: str) -> int:
+        return os.open(self.path / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+    def _create_once(self, name: str, content: Callable[[], bytes]) -> bytes:
+        lock = self.open_lock("setup")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.path / name).exists():
+                replace(self.path / name, content(), sync=True)
+            return (self.path / name).read_bytes()
+        finally:
+            os.close(lock)
+
+
+def try_lock(descriptor: int) -> bool:
+    """Take a file's lock if it is free. The kernel frees it when its holder dies."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def replace(path: Path, content: bytes, *, sync: bool = False) -> None:
+    """Readers see the old content or the new, never a part."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".draft")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(descriptor)
+        Path(draft).replace(path)
+    except OSError:
+        Path(draft).unlink(missing_ok=True)
+        raise

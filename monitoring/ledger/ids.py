@@ -1,0 +1,72 @@
+"""The two ways to name a row, which share one space of 64-bit targets.
+
+An address (not negative) is where the row lies in the ledger; an id spells it out and signs it,
+so that any worker can judge an id with no look-up. A key (negative) is the hash of a name that
+the caller chose, and is looked up in the index.
+"""
+
+import hmac
+import re
+import secrets
+from collections.abc import Sequence
+from hashlib import blake2s
+from typing import NamedTuple
+
+_ID = re.compile("[0-9a-f]{51}")
+_SIGNED = 35
+
+
+class Ticket(NamedTuple):
+    model: int
+    time: float
+    address: int
+
+
+class Signer:
+    """Signs with the first secret, and honours all: other replicas may have had their own."""
+
+    def __init__(self, ring: Sequence[bytes]) -> None:
+        self._ids = [blake2s(key=secret, digest_size=8, person=b"id") for secret in ring]
+        self._subjects = blake2s(key=ring[0], digest_size=8, person=b"subject")
+
+    def mint(self, model: int, time: float, address: int, count: int) -> list[str]:
+        prefix, keyed = f"{model:08x}{int(time * 1000):011x}", self._ids[0]
+        ids = []
+        for place in range(address, address + count):
+            text = f"{prefix}{place:016x}"
+            signature = keyed.copy()
+            signature.update(text.encode())
+            ids.append(text + signature.hexdigest())
+        return ids
+
+    def verify(self, id_: str) -> Ticket | None:
+        """None unless the id was minted with one of these secrets."""
+        id_ = id_.strip().lower()
+        if not _ID.fullmatch(id_):
+            return None
+        for keyed in self._ids:
+            signature = keyed.copy()
+            signature.update(id_[:_SIGNED].encode())
+            if hmac.compare_digest(signature.hexdigest(), id_[_SIGNED:]):
+                return Ticket(int(id_[:8], 16), int(id_[8:19], 16) / 1000, int(id_[19:35], 16))
+        return None
+
+    def subject(self, name: str) -> int:
+        """A hash that cannot be matched to a list of names without the secret. Never 0."""
+        keyed = self._subjects.copy()
+        keyed.update(name.strip().encode())
+        return int.from_bytes(keyed.digest()) or 1
+
+
+def unrecorded_ids(count: int) -> list[str]:
+    """For answers that are not in the ledger; feedback that names one is `unknown`."""
+    return [f"unrecorded-{secrets.token_hex(12)}" for _ in range(count)]
+
+
+def fresh_address() -> int:
+    """The start of a range that no other writer uses, chosen without asking any of them."""
+    return secrets.randbits(62) + 1
+
+
+def key_of(name: str) -> int:
+    return ~(int.from_bytes(blake2s(name.strip().encode(), digest_size=8).digest()) >> 1)

@@ -1,0 +1,138 @@
+"""The file that one worker appends to before it answers.
+
+A journal has one writer, so there is no lock between processes, and a batch costs one `write`.
+Once that returns, the kernel has the bytes, and no killed process can lose them. A journal is a
+chain of segment files, each named after its writer and the position of its first byte.
+"""
+
+import contextlib
+import errno
+import logging
+import os
+import secrets
+import threading
+import time
+from pathlib import Path
+
+from monitoring.ledger import frames
+from monitoring.ledger.announcement import Announcement
+from monitoring.ledger.folder import try_lock
+from monitoring.ledger.ids import fresh_address
+
+logger = logging.getLogger("evenhand")
+
+SEGMENT_BYTES = 4 << 20
+SEGMENT_SECONDS = 3600.0
+"""Only a finished segment can be deleted, so a quiet worker finishes one now and then."""
+RETRY_SECONDS = 0.5
+LEAST_BACKLOG = 64 << 20
+SUFFIX = ".journal"
+
+
+class Journal:
+    """Writes fail with `OSError` while the disk is full, or the unread backlog is too large."""
+
+    def __init__(self, folder: Path, *, ledger_bytes: int) -> None:
+        self._folder = folder
+        self._segment_bytes = min(SEGMENT_BYTES, ledger_bytes // 16)
+        self._backlog_bytes = max(LEAST_BACKLOG, ledger_bytes // 2)
+        self._writer = secrets.token_hex(8)
+        self._address = fresh_address()
+        self._lock = threading.Lock()
+        self._file: int | None = None
+        self._position = 0
+        self._full_at = 0
+        self._opened = 0.0
+        self._failed: float | None = None
+        self._unsent: dict[int, Announcement] = {}
+
+    def announce(self, announcement: Announcement) -> None:
+        """Have a model's announcement written ahead of the next frame."""
+        with self._lock:
+            self._unsent[announcement.model.key] = announcement
+
+    def append(
+        self, kind: int, model: int, now: float, rows: int, binary: bytes, text: bytes
+    ) -> int:
+        """Write a frame, and return the address of its first row."""
+        with self._lock:
+            for key in list(self._unsent) if self._unsent else ():
+                self._write(frames.encode(frames.MODEL, key, now, 0, 0, *self._unsent[key].pack()))
+                del self._unsent[key]
+            address = self._address
+            self._write(frames.encode(kind, model, now, address, rows, binary, text))
+            self._address += rows
+        return address
+
+    def sync(self) -> None:
+        """Wait until the open segment would survive a loss of power."""
+        with self._lock:
+            file = None if self._file is None else os.dup(self._file)
+        if file is not None:
+            try:
+                os.fsync(file)
+            finally:
+                os.close(file)
+
+    def tend(self) -> None:
+        """Let go of a segment that is old, or that somebody has deleted."""
+        if self._file is not None:
+            with self._lock:
+                old = time.monotonic() - self._opened > SEGMENT_SECONDS
+                if self._file is not None and (old or not os.fstat(self._file).st_nlink):
+                    self._finish()
+
+    def close(self) -> None:
+        with self._lock:
+            self._finish()
+
+    def _write(self, data: bytes) -> None:
+        if self._failed is not None and time.monotonic() - self._failed < RETRY_SECONDS:
+            raise OSError(errno.EAGAIN, "the last write failed a moment ago")
+        try:
+            if self._file is None or self._position >= self._full_at:
+                self._finish()
+                self._file = self._start_segment()
+            if os.write(self._file, data) < len(data):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError as error:
+            if self._failed is None:
+                logger.error("The ledger takes no writes: %s", error.strerror)
+            self._failed = time.monotonic()
+            self._finish()  # it may end in half a frame
+            raise
+        self._position += len(data)
+        if self._failed is not None:
+            logger.warning("The ledger takes writes again")
+            self._failed = None
+
+    def _start_segment(self) -> int:
+        if backlog_bytes(self._folder) > self._backlog_bytes:
+            raise OSError(errno.EDQUOT, "too much is waiting for the monitor")
+        path = self._folder / f"{self._writer}-{self._position:016x}{SUFFIX}"
+        draft = path.with_suffix(".draft")
+        # Readers take an unlocked segment for a finished one, so it is locked before it shows.
+        file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            try_lock(file)
+            draft.replace(path)
+        except OSError:
+            os.close(file)
+            raise
+        self._full_at = self._position + self._segment_bytes
+        self._opened = time.monotonic()
+        return file
+
+    def _finish(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            os.close(file)
+
+
+def backlog_bytes(folder: Path) -> int:
+    total = 0
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                total += entry.stat().st_size
+    return total

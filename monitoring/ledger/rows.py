@@ -1,0 +1,102 @@
+"""Predictions as the ledger holds them: a table of numbers, and three columns of text."""
+
+import zlib
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from monitoring.ledger import spelling
+from monitoring.ledger.frames import Frame
+from monitoring.log import MISSING, Log
+
+GROUPS, INPUT_ID, EVENT_ID = range(3)
+
+
+@cache
+def row_type(classes: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("address", "<i8"),
+            ("original", "<i8"),  # of a retry, the address of the row that counts; else 0
+            ("time", "<f8"),
+            ("subject", "<u8"),
+            ("predicted", "<i4"),
+            ("usable", "?"),
+            ("scores", "<f4", (classes,)),
+        ]
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    table: NDArray[np.void]
+    texts: NDArray[np.object_]
+    """Rows by `GROUPS` (spelt), `INPUT_ID` and `EVENT_ID`; the last two may be None."""
+
+    @classmethod
+    def blank(cls, count: int, *, classes: int) -> Self:
+        return cls(np.zeros(count, row_type(classes)), np.full((count, 3), None, object))
+
+    @classmethod
+    def of_predictions(cls, frames: Sequence[Frame], *, classes: int) -> Self:
+        """From frames that follow one another. A row without finite scores was refused."""
+        scores = np.frombuffer(b"".join([f.binary for f in frames]), "<f4").reshape(-1, classes)
+        cells = orjson.loads(b"[%b]" % b",".join([f.text[1:-1] for f in frames]))
+        answered = np.isfinite(scores).all(axis=1)
+        rows = cls.blank(len(scores), classes=classes)
+        rows.table["time"] = np.repeat([f.time for f in frames], [f.rows for f in frames])
+        rows.table["scores"] = scores
+        rows.table["predicted"] = np.where(answered, scores.argmax(axis=1), MISSING)
+        rows.texts[:, GROUPS] = cells[0::4]
+        rows.texts[:, INPUT_ID] = cells[1::4]
+        rows.table["subject"] = cells[2::4]
+        rows.table["usable"] = answered & np.array(cells[3::4], bool)
+        return rows
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.concatenate([part.table for part in parts]),
+            np.concatenate([part.texts for part in parts]),
+        )
+
+    @classmethod
+    def unpack(cls, binary: bytes, text: bytes, *, classes: int) -> Self:
+        table = np.frombuffer(binary, row_type(classes)).copy()
+        return cls(table, np.array(unpack_texts(text), object).T)
+
+    def pack(self) -> tuple[bytes, bytes]:
+        return self.table.tobytes(), zlib.compress(orjson.dumps(self.texts.T.tolist()), 1)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
+        return Rows(self.table[rows], self.texts[rows])
+
+    def log(self, classes: tuple[str, ...], *, attributes: Container[str]) -> Log:
+        """`attributes` are those that already have a place among the groups."""
+        scores, predicted, subject, time, usable = (
+            np.array(self.table[name]) for name in ("scores", "predicted", "subject", "time", "usable")
+        )
+        return Log(
+            classes=classes,
+            predicted=predicted,
+            scores=None if np.isnan(scores[:, 0]).all() else scores,
+            groups=spelling.columns(self.texts[:, GROUPS].tolist(), known=attributes),
+            subject=subject if subject.any() else None,
+            time=time,
+            usable=usable,
+        )
+
+
+def unpack_texts(text: bytes) -> list[list[str | None]]:
+    columns: list[list[str | None]] = orjson.loads(zlib.decompress(text))
+    return columns

@@ -1,0 +1,77 @@
+"""The ledger as a whole: its parts, how far the journals have been read, and what expires."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from monitoring.ledger.chunks import Chunks
+from monitoring.ledger.database import connect, used_bytes
+from monitoring.ledger.keys import KeyIndex
+from monitoring.ledger.labels import Labels
+from monitoring.ledger.tail import Excerpt
+from monitoring.settings import Settings
+
+DAY = 86_400.0
+RETRY_SECONDS = 120.0
+"""Within this time, the same input id with the same scores is a retry."""
+CURSOR_SECONDS = 30 * DAY
+"""How long a writer is remembered after its last frame, in case that frame is sent again."""
+LABEL_BYTES = 256
+"""A generous size for a label with its indexes. Labels may fill half the ledger."""
+
+
+class Store:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.database = connect(path)
+        self._settings = settings
+        self.chunks = Chunks(self.database)
+        self.keys = KeyIndex(self.database, ledger_bytes=settings.ledger_bytes)
+        self.labels = Labels(self.database)
+        self.cursors: dict[str, int] = dict(
+            self.database.execute("SELECT writer, position FROM cursors")
+        )
+        marks = dict(self.database.execute("SELECT name, value FROM marks"))
+        self.expired_until: float = marks.get("expired_until", 0.0)
+        """Predictions that arrived up to this time may be gone."""
+
+    @property
+    def size(self) -> int:
+        return used_bytes(self.database)
+
+    def horizon(self, now: float) -> float:
+        """The age up to which an id can be labelled."""
+        return max(0.0, min(self._settings.ledger_days * DAY, now - self.expired_until))
+
+    def advance(self, excerpts: Iterable[Excerpt], now: float) -> None:
+        moved = {excerpt.writer: excerpt.end for excerpt in excerpts}
+        self.cursors |= moved
+        self.database.executemany(
+            "REPLACE INTO cursors VALUES (?, ?, ?)", [(*cursor, now) for cursor in moved.items()]
+        )
+
+    def expire(self, now: float) -> None:
+        """Drop what is too old, and then the oldest until the ledger is within its size."""
+        limit, kept = self._settings.ledger_bytes, self._settings.ledger_days * DAY
+        self.labels.trim_waiting(before=now - kept, most=limit // 4 // LABEL_BYTES)
+        forgotten = self.labels.trim(
+            before=now - max(kept, self._settings.feedback_days * DAY),
+            most=limit // 2 // LABEL_BYTES,
+        )
+        # Were a prediction to outlive its label, the same label sent again would count twice.
+        until = max(self.expired_until, forgotten)
+        while (arrived := self.chunks.oldest_arrival()) is not None:
+            if arrived > max(forgotten, now - kept) and self.size <= limit:
+                break
+            self.labels.drop_unexportable(self.chunks.drop_oldest())
+            until = max(until, arrived)
+            self.keys.expire(before=until, held_since=0)
+        self.keys.expire(before=until, held_since=now - RETRY_SECONDS)
+        if until > self.expired_until:
+            self.expired_until = until
+            self.database.execute("REPLACE INTO marks VALUES ('expired_until', ?)", (until,))
+
+    def forget_writers(self, now: float) -> None:
+        """Only safe once the segments that were read have been released."""
+        query = "FROM cursors WHERE moved < ?", (now - CURSOR_SECONDS,)
+        for (writer,) in self.database.execute(f"SELECT writer {query[0]}", query[1]).fetchall():
+            self.database.execute("DELETE FROM cursors WHERE writer = ?", (writer,))
+            del self.cursors[writer]

@@ -1,0 +1,165 @@
+"""A worker's whole view of monitoring: it records, takes feedback and relays the monitor's word."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from monitoring.events import Context, ModelVersion, Receipt
+from monitoring.ledger import frames
+from monitoring.ledger.announcement import Announcement
+from monitoring.ledger.folder import StateFolder
+from monitoring.ledger.ids import Signer, unrecorded_ids
+from monitoring.ledger.journal import Journal
+from monitoring.ledger.local import LocalLink
+from monitoring.ledger.spelling import spell
+from monitoring.ledger.transport import Link
+from monitoring.live.keeper import Keeper
+from monitoring.live.line import Line
+from monitoring.log import Log
+from monitoring.messages import (
+    AdoptRequest,
+    EventsResult,
+    FeedbackResult,
+    Reference,
+    References,
+    RevertRequest,
+)
+from monitoring.metrics import exposition
+from monitoring.settings import Settings
+from monitoring.uploads.desk import Desk
+
+HEARTBEAT_SECONDS = 2.0
+
+
+class Recorder:
+    """Make one in each worker. Between them they keep exactly one monitor running.
+
+    With `serving` false the process classifies nothing, and takes predictions as events. With
+    Redis, only such a process runs the monitor; the others are replicas.
+    """
+
+    def __init__(self, settings: Settings, *, serving: bool = True) -> None:
+        folder = StateFolder(settings)
+        self._link = _link(folder, settings)
+        # A server's workers are the children of one supervisor.
+        self._server = f"{socket.gethostname()}:{os.getppid() if serving else os.getpid()}"
+        self._signer = Signer(self._link.ring)
+        self._journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
+        self._own: dict[int, Announcement] = {}
+        self._serving = serving
+        self._keeper = None
+        if not (serving and settings.redis_url):
+            self._keeper = Keeper(folder, settings, server=self._server)
+        self._line = Line(folder, self._link, monitor_here=self._keeper is not None)
+        self._desk = Desk(folder, settings, self._link, self._line, self._own)
+        self._closing = threading.Event()
+        self._pulse = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+        self._pulse.start()
+
+    def register(self, model: ModelVersion, reference: Log) -> None:
+        self._own[model.key] = announcement = Announcement.of(model, reference)
+        self._announce(announcement)
+        self._line.expect(model)
+
+    def record(
+        self, model: ModelVersion, contexts: Sequence[Context], scores: NDArray[np.float32]
+    ) -> Receipt:
+        """Once this returns, no killed process can lose the batch. It never raises or waits."""
+        now, count = time.time(), len(contexts)
+        cells: list[object] = []
+        try:
+            for groups, subject, input_id, usable in contexts:
+                hashed = self._signer.subject(subject) if subject else 0
+                cells += (spell(groups), input_id or None, hashed, 1 if usable else 0)
+            binary = scores.astype("<f4", copy=False).tobytes()
+            address = self._journal.append(
+                frames.PREDICTIONS, model.key, now, count, binary, orjson.dumps(cells)
+            )
+        except (OSError, UnicodeError, orjson.JSONEncodeError):
+            return Receipt(unrecorded_ids(count), False)
+        return Receipt(self._signer.mint(model.key, now, address, count), True)
+
+    def refuse(self, model: ModelVersion, contexts: Sequence[Context]) -> None:
+        """Count inputs that got no prediction."""
+        shape = len(contexts), len(model.classes)
+        self.record(model, contexts, np.full(shape, np.nan, np.float32))
+
+    def feedback(self, body: bytes) -> FeedbackResult:
+        return self._desk.feedback(body)
+
+    def events(self, model: ModelVersion | None, body: bytes) -> EventsResult:
+        """`model` is for the rows that name none."""
+        return self._desk.events(model, body)
+
+    def status(self) -> bytes:
+        return self._line.snapshot(settled=True).status_json()
+
+    def metrics(self, *, groups: bool) -> bytes:
+        models = [announcement.model for announcement in self._own.values()]
+        parts = [self._link.samples(model) for model in models if self._serving]
+        if self._keeper:
+            own = models or [ModelVersion("", "", ())]
+            parts += self._line.local_snapshot().families(self._server, own, groups=groups)
+        return exposition(parts)
+
+    def reference(self) -> References:
+        return References.model_validate(self._line.ask("references"))
+
+    def adopt(self, request: AdoptRequest) -> Reference:
+        return Reference.model_validate(self._line.ask("adopt", request.model_dump()))
+
+    def revert(self, request: RevertRequest) -> Reference:
+        return Reference.model_validate(self._line.ask("revert", request.model_dump()))
+
+    def export_feedback(self) -> Iterator[bytes]:
+        from monitoring.live.manifest import manifest
+
+        return manifest(self._line)
+
+    def close(self) -> None:
+        """Waits, for some seconds at most, until what was recorded has been passed on."""
+        if self._closing.is_set():
+            return
+        self._closing.set()
+        self._pulse.join()
+        self._journal.close()
+        self._desk.journal.close()
+        self._link.close()
+        if self._keeper:
+            self._keeper.close()
+
+    def _announce(self, announcement: Announcement) -> None:
+        self._journal.announce(announcement)
+        self._desk.journal.announce(announcement)
+        self._heartbeat(announcement.model)
+
+    def _heartbeat(self, model: ModelVersion) -> None:
+        said = orjson.dumps([self._server, self._serving])
+        with contextlib.suppress(OSError):
+            self._desk.journal.append(frames.HEARTBEAT, model.key, time.time(), 0, b"", said)
+
+    def _beat(self) -> None:
+        while not self._closing.wait(HEARTBEAT_SECONDS):
+            self._journal.tend()
+            self._desk.journal.tend()
+            self._signer = Signer(self._link.ring)
+            for announcement in list(self._own.values()):
+                if self._line.has_lost(announcement.model):
+                    self._announce(announcement)
+                else:
+                    self._heartbeat(announcement.model)
+
+
+def _link(folder: StateFolder, settings: Settings) -> Link:
+    if settings.redis_url is None:
+        return LocalLink(folder)
+    from monitoring.ledger.relay import Relay
+
+    return Relay(folder, settings.redis_url)

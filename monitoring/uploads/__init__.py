@@ -1,0 +1,1 @@
+"""What callers send to a worker in bulk: feedback, and predictions made elsewhere."""

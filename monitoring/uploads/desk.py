@@ -1,0 +1,89 @@
+"""Takes uploads into a journal of their own, so that a large one never holds up predictions."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+import orjson
+
+from monitoring.errors import Unavailable
+from monitoring.events import ModelVersion
+from monitoring.ledger import frames
+from monitoring.ledger.announcement import Announcement
+from monitoring.ledger.folder import StateFolder
+from monitoring.ledger.ids import Signer
+from monitoring.ledger.journal import Journal
+from monitoring.ledger.store import DAY
+from monitoring.ledger.transport import Link
+from monitoring.live.line import Line
+from monitoring.messages import EventsResult, FeedbackResult
+from monitoring.settings import Settings
+from monitoring.uploads.feedback import read_feedback
+from monitoring.uploads.verdicts import Judge
+
+LABELS_A_FRAME = 4_000
+
+
+class Desk:
+    def __init__(
+        self,
+        folder: StateFolder,
+        settings: Settings,
+        link: Link,
+        line: Line,
+        own: Mapping[int, Announcement],
+    ) -> None:
+        self.journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
+        self._kept_seconds = settings.ledger_days * DAY
+        self._link = link
+        self._line = line
+        self._own = own
+        self._borrowers: dict[int, ModelVersion] = {}
+        self._takes_events = False
+
+    def feedback(self, body: bytes) -> FeedbackResult:
+        """What this acknowledges has reached the disk."""
+        now, upload, snapshot = time.time(), read_feedback(body), self._line.snapshot()
+        judge = Judge(
+            signer=Signer(self._link.ring),
+            models=snapshot.models() | self._borrowers | self._own_models(),
+            expired_until=max(snapshot.expired_until, now - self._kept_seconds),
+            look_up=self._line.look_up,
+            foreign_ids=self._takes_events or not self._serving,
+        )
+        labels, result = judge.weigh(upload)
+        outcomes, model = result.model_dump(exclude={"refusals"}), next(iter(self._own), 0)
+        with self._writing():
+            for start in range(0, max(len(labels), 1), LABELS_A_FRAME):
+                some = labels[start : start + LABELS_A_FRAME]
+                text = orjson.dumps({"labels": some, "outcomes": {} if start else outcomes})
+                self.journal.append(frames.LABELS, model, now, 0, b"", text)
+        return result
+
+    def events(self, model: ModelVersion | None, body: bytes) -> EventsResult:
+        from monitoring.uploads.events import read_events
+
+        now, snapshot = time.time(), self._line.snapshot(settled=True)
+        known = snapshot.models() | self._borrowers | self._own_models()
+        batches, result = read_events(
+            body, default=model, known=known.values(), signer=Signer(self._link.ring), now=now
+        )
+        with self._writing():
+            for version, rows, packed in batches:
+                if model and version.key not in self._own and version.key not in self._borrowers:
+                    lent = self._own[model.key].reference
+                    self.journal.announce(Announcement(version, lent, borrowed=True))
+                    self._borrowers[version.key] = version
+                self.journal.append(frames.EVENTS, version.key, now, rows, *packed)
+        return result
+
+    def _own_models(self) -> dict[int, ModelVersion]:
+        return {key: announcement.model for key, announcement in self._own.items()}
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+            self.journal.sync()
+        except OSError as error:
+            raise Unavailable(f"the ledger takes no writes now ({error.strerror})") from None
