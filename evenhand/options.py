@@ -15,6 +15,17 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
 )
 data_argument = click.argument("data", type=click.Path(path_type=Path))
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "gpu"]),
+    default="auto",
+    help="`auto` takes a GPU if there is one; `gpu` fails if there is none.",
+)
+split_option = click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test", "all"], case_sensitive=False),
+    help="By default test; or all, if DATA has no splits and is new to the model.",
+)
 report_option = click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),

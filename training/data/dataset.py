@@ -1,6 +1,8 @@
 """A labelled data set before it is decoded: what each item is, and how to get its bytes."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,6 +47,7 @@ class Dataset:
     """The class that each fine name was merged into."""
     groups: Mapping[str, Column] = field(default_factory=dict)
     subjects: Column | None = None
+    subject_column: str | None = None
     notes: tuple[str, ...] = ()
     """What was left out or assumed in reading it."""
 
@@ -66,6 +69,10 @@ class Dataset:
         return self.load(self.keys[row])
 
     @property
+    def name(self) -> str:
+        return self.source.absolute().name
+
+    @property
     def has_splits(self) -> bool:
         return bool((self.splits != MISSING).any())
 
@@ -74,8 +81,19 @@ def take(column: Column, rows: Rows) -> Column:
     return Column(column.codes[rows], column.values)
 
 
+def spelling(name: str) -> str:
+    """What two names of one class have in common. Single letters, `a` and `A`, stay apart."""
+    name = unicodedata.normalize("NFC", name.strip())
+    return name.casefold() if len(name) > 1 else name
+
+
 def encode(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-    """The classes in sorted order, and each name's index among them."""
-    classes = tuple(sorted(set(names)))
-    index = {name: code for code, name in enumerate(classes)}
+    """The classes, sorted and each in its commonest spelling, and every name's index."""
+    counts = Counter(names)
+    commonest: dict[str, str] = {}
+    for name, _ in counts.most_common():
+        commonest.setdefault(spelling(name), unicodedata.normalize("NFC", name.strip()))
+    classes = tuple(sorted(commonest.values()))
+    codes = {spelling(name): code for code, name in enumerate(classes)}
+    index = {name: codes[spelling(name)] for name in counts}
     return classes, np.array([index[name] for name in names], np.int32)

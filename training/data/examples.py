@@ -35,6 +35,8 @@ class Examples:
     leaked: NDArray[np.bool_]
     """True where the training data holds a twin or a near-duplicate."""
     paths: NDArray[np.object_]
+    rows: NDArray[np.intp]
+    """Each item's place in the data set that was decoded."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -53,6 +55,7 @@ class Examples:
             usable=self.usable[rows],
             leaked=self.leaked[rows],
             paths=self.paths[rows],
+            rows=self.rows[rows],
         )
 
     def log(self, scores: NDArray[np.float32]) -> Log:
@@ -103,6 +106,7 @@ def decode(
         usable=np.array(usable, bool),
         leaked=np.zeros(len(dataset), bool) if leaked is None else leaked[kept],
         paths=dataset.paths,
+        rows=np.flatnonzero(kept),
     )
 
 

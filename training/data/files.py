@@ -4,9 +4,11 @@ A zip is read in place and never unpacked, so no name in it can write anywhere.
 """
 
 import os
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -24,12 +26,19 @@ KIND_OF_SUFFIX = {suffix: kind for kind, names in SUFFIXES.items() for suffix in
 
 
 class Files(Protocol):
+    """A name that differs from a file's only in letter case finds it, as it does on Windows."""
+
+    root: Path
+
     def names(self) -> list[str]:
         """Every file that is not junk, sorted, with `/` between folders."""
 
+    def folders(self, prefix: str) -> list[str]:
+        """Those directly inside `prefix`, which is empty or ends in `/`."""
+
     def has(self, name: str) -> bool: ...
 
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: str, *, limit: int = MAX_FILE_BYTES) -> bytes: ...
 
 
 def kind_of(name: str) -> Kind | None:
@@ -44,20 +53,39 @@ def is_junk(part: str) -> bool:
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._listings: dict[Path, dict[str, str]] = {}
 
     def names(self) -> list[str]:
         return sorted(self._walk(self.root, "", frozenset()))
 
-    def has(self, name: str) -> bool:
-        return os.path.isfile(self.root / name)  # noqa: PTH113 (false for a name too long)
+    def folders(self, prefix: str) -> list[str]:
+        inside = (self.root / prefix).glob("*/")
+        return sorted(folder.name for folder in inside if not is_junk(folder.name))
 
-    def read(self, name: str) -> bytes:
-        file = self.root / name
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def read(self, name: str, *, limit: int = MAX_FILE_BYTES) -> bytes:
+        if (file := self._find(name)) is None:
+            raise Unreadable("there is no such file")
         try:
-            _check_size(file.stat().st_size)
+            _check_size(file.stat().st_size, limit)
             return file.read_bytes()
         except OSError as error:
             raise Unreadable(f"the file cannot be read: {error.strerror}") from None
+
+    def _find(self, name: str) -> Path | None:
+        with suppress(OSError, ValueError):
+            if (file := self.root / name).is_file():
+                return file
+            file = self.root
+            for part in name.split("/"):
+                if file not in self._listings:
+                    self._listings[file] = {_folded(e.name): e.name for e in file.iterdir()}
+                file /= self._listings[file].get(_folded(part), part)
+            if file.is_file():
+                return file
+        return None
 
     def _walk(self, folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
         """Follows links, as data sets are often put together from them, but not in a circle."""
@@ -77,6 +105,7 @@ class Folder:
 
 class Archive:
     def __init__(self, path: Path) -> None:
+        self.root = path
         try:
             self.zip = zipfile.ZipFile(path)
         except (zipfile.BadZipFile, NotImplementedError, OSError) as error:
@@ -89,18 +118,22 @@ class Archive:
                 raise BadInput(f"{path} holds {name!r}, which points outside the zip")
             if parts[-1] and not any(map(is_junk, parts)):
                 self.members[name] = member
+        self._by_folded = {_folded(name): member for name, member in self.members.items()}
 
     def names(self) -> list[str]:
         return sorted(self.members)
 
-    def has(self, name: str) -> bool:
-        return name in self.members
+    def folders(self, prefix: str) -> list[str]:
+        inside = (name.removeprefix(prefix) for name in self.members if name.startswith(prefix))
+        return sorted({name.partition("/")[0] for name in inside if "/" in name})
 
-    def read(self, name: str) -> bytes:
-        if name not in self.members:
+    def has(self, name: str) -> bool:
+        return _folded(name) in self._by_folded
+
+    def read(self, name: str, *, limit: int = MAX_FILE_BYTES) -> bytes:
+        if not (member := self.members.get(name) or self._by_folded.get(_folded(name))):
             raise Unreadable("the zip has no such file")
-        member = self.members[name]
-        _check_size(member.file_size)
+        _check_size(member.file_size, limit)
         try:
             with self.zip.open(member) as file:
                 return file.read(member.file_size)  # no more than it declares
@@ -108,6 +141,10 @@ class Archive:
             raise Unreadable(f"the file cannot be unpacked: {error}") from None
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise TooLarge(f"the file has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"the file has {size:,} bytes; the limit is {limit:,}")

@@ -11,8 +11,7 @@ from training.data.dataset import Dataset, encode, split_named
 from training.data.files import Files, kind_of
 
 
-def read_folders(source: Path, files: Files) -> Dataset:
-    names = files.names()
+def read_folders(source: Path, files: Files, names: list[str]) -> Dataset:
     kinds = Counter(kind for name in names if "/" in name and (kind := kind_of(name)))
     if not kinds:
         raise BadInput(

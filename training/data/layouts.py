@@ -1,12 +1,23 @@
 """Open DATA, whichever way it is laid out."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 from monitoring.errors import BadInput
-from training.data.dataset import Dataset
-from training.data.files import Archive, Folder
+from monitoring.log import MISSING
+from monitoring.tables import Table, stream_table
+from training.data.dataset import Dataset, split_named
+from training.data.files import Archive, Files, Folder, kind_of
 from training.data.folders import read_folders
+from training.data.homes import Home
+from training.data.manifests import Listing, read_manifests
+from training.data.merge import merge_by_file
+from training.data.sheets import EXPECTED, Wanted, is_manifest
+
+TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
+MAX_PACKED_TABLE_BYTES = 2**30
+MOST_TABLES = 20
 
 
 def open_dataset(
@@ -15,8 +26,100 @@ def open_dataset(
     merge: Path | None = None,
     groups: Sequence[str] = (),
     subject: str | None = None,
+    usual_groups: Sequence[str] = (),
+    usual_subject: str | None = None,
 ) -> Dataset:
-    path = Path(path)
+    """A manifest, or a folder or zip that holds class folders or manifests.
+
+    `groups` and `subject` name columns that must be there. The `usual` ones are taken if they are.
+    """
+    path, wanted = Path(path), Wanted(groups, subject, usual_groups, usual_subject)
     if not path.exists():
         raise BadInput(f"there is no folder or file {path}")
-    return read_folders(path, Folder(path) if path.is_dir() else Archive(path))
+    if path.is_dir():
+        dataset = _open_files(path, Folder(path), wanted)
+    elif path.suffix.lower() == ".zip":
+        dataset = _open_files(path, Archive(path), wanted)
+    elif path.suffix.lower() in (".tar", ".tgz", ".7z", ".rar") or ".tar" in path.suffixes[-2:]:
+        raise BadInput(f"{path} is an archive but not a zip: unpack it, and give the folder")
+    else:
+        listing = Listing(path.name, stream_table(path, expect=EXPECTED), Home(Folder(path.parent)))
+        dataset = read_manifests(path, [listing], wanted)
+    return merge_by_file(dataset, merge) if merge else dataset
+
+
+def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
+    """A manifest by name comes first, then class folders, then the one table that could be one."""
+    names = files.names()
+    tables = [PurePosixPath(name) for name in names if name.lower().endswith(TABLES)]
+    tables = [table for table in tables if len(table.parts) <= 3]
+    if chosen := _by_name(files, tables):
+        return _read_tables(source, files, names, chosen, wanted)
+    others = [table for table in tables[:MOST_TABLES] if _is_manifest(files, table)]
+    try:
+        dataset = read_folders(source, files, names)
+    except BadInput:
+        if not others:
+            raise
+    else:
+        asked = [*wanted.groups, *filter(None, [wanted.subject])]
+        if asked and not others:
+            raise BadInput(f"{source} has no manifest, and so no column {asked[0]}")
+        if not others or (len(dataset.classes) > 1 and not asked):
+            return dataset
+    if len(others) > 1:
+        raise BadInput(f"{source} holds both {others[0]} and {others[1]}: give one of them as DATA")
+    return _read_tables(source, files, names, others, wanted)
+
+
+def _by_name(files: Files, tables: list[PurePosixPath]) -> list[PurePosixPath]:
+    """`manifest.csv`, one in each split's folder, or tables named after splits."""
+    manifests = [
+        table
+        for table in tables
+        if table.stem.lower() == "manifest"
+        or (table.stem.lower() == "metadata" and _is_manifest(files, table))
+    ]
+    chosen = manifests or [
+        table for table in tables if _split(table) != MISSING and _is_manifest(files, table)
+    ]
+    depth = min((len(table.parts) for table in chosen), default=0)
+    return [table for table in chosen if len(table.parts) == depth]
+
+
+def _read_tables(
+    source: Path, files: Files, names: list[str], tables: list[PurePosixPath], wanted: Wanted
+) -> Dataset:
+    listings = [
+        Listing(
+            str(table),
+            _pieces(files, table),
+            Home(files, str(table).removesuffix(table.name)),
+            _split(table),
+        )
+        for table in tables
+    ]
+    dataset = read_manifests(source, listings, wanted)
+    present = sum(kind_of(name) == dataset.kind for name in names)
+    if dataset.kind == "text" or present <= len(dataset):
+        return dataset
+    note = f"{', '.join(map(str, tables))} gives a class to {len(dataset):,} of {present:,} files."
+    return replace(dataset, notes=(*dataset.notes, note))
+
+
+def _split(table: PurePosixPath) -> int:
+    splits = map(split_named, (table.stem, table.parent.name))
+    return next((split for split in splits if split is not None), MISSING)
+
+
+def _pieces(files: Files, table: PurePosixPath) -> Iterator[Table]:
+    packed = isinstance(files, Archive)
+    source = files.read(str(table), limit=MAX_PACKED_TABLE_BYTES) if packed else files.root / table
+    return stream_table(source, expect=EXPECTED, name=str(files.root / table))
+
+
+def _is_manifest(files: Files, table: PurePosixPath) -> bool:
+    try:
+        return is_manifest(next(_pieces(files, table)))
+    except BadInput:
+        return False

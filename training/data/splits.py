@@ -80,7 +80,7 @@ def _deal(sizes: list[int], wanted: tuple[int, ...]) -> list[int]:
     """Fill each held-out split with the families, in turn, that bring it nearer its share."""
     sides = [TRAIN] * len(sizes)
     share = HELD_OUT * sum(sizes)
-    # With two families, validation gets the one to spare.
+    # Of two families, the one to spare goes to validation.
     for split in wanted[max(len(wanted) + 1 - len(sizes), 0) :]:
         free = [family for family, side in enumerate(sides) if side == TRAIN]
         taken = 0
@@ -88,6 +88,7 @@ def _deal(sizes: list[int], wanted: tuple[int, ...]) -> list[int]:
             if taken + sizes[family] / 2 <= share:
                 sides[family] = split
                 taken += sizes[family]
-        if not taken:
-            sides[min(free, key=sizes.__getitem__)] = split
+        rest = sorted((f for f in free if sides[f] == TRAIN), key=sizes.__getitem__)
+        if taken < share / 3 and len(rest) > 1:  # too few to judge by: overshoot instead
+            sides[rest[0]] = split
     return sides

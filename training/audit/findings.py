@@ -1,0 +1,157 @@
+"""Turn an inspection into counts, and into sentences on those that matter."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.stats import binom, ks_2samp
+
+from training.audit.inspection import Inspection
+from training.audit.result import Audit, Leak, Leaks, Refused, Split
+
+LOPSIDED = 2.0
+"""The ratio from which classes, groups, or a class's shares in two groups count as uneven."""
+LIGHTING_SHIFT = 0.2
+"""The Kolmogorov–Smirnov distance from which two splits are lit differently."""
+ALPHA = 0.001
+
+
+def audit(inspection: Inspection) -> Audit:
+    dataset, duplicates, paths = inspection.dataset, inspection.duplicates, inspection.dataset.paths
+    parts = inspection.parts
+    leaks = inspection.leaks()
+    leaked = [
+        Leak(path=paths[row], split=name, source=paths[source], exact=exact)
+        for name, rows in parts.items()
+        for row, source, exact in leaks
+        if rows[row]
+    ]
+    counts = Counter((leak.split, leak.exact) for leak in leaked)
+    distinct = len(np.unique(duplicates.twins))
+    conflicts, blank, unreadable = inspection.conflicts(), inspection.blank, inspection.unreadable
+    result = Audit(
+        data=dataset.name,
+        kind=dataset.kind,
+        items=len(dataset),
+        splits_given=dataset.has_splits,
+        splits={name: inspection.count(rows) for name, rows in parts.items()},
+        leaked={
+            name: Leaks(exact=counts[name, True], near=counts[name, False])
+            for name in parts
+            if name != "train"
+        },
+        redundant=len(dataset) - distinct,
+        near_duplicates=distinct - len(np.unique(duplicates.clusters)),
+        conflicting=len(conflicts),
+        blank=len(blank),
+        unreadable=len(unreadable),
+        findings=[],
+        notes=[*dataset.notes, *duplicates.notes],
+        leaked_items=leaked,
+        conflicting_items=[paths[rows].tolist() for rows in conflicts],
+        blank_items=paths[blank].tolist(),
+        unreadable_items=[Refused(path=paths[row], reason=why) for row, why in unreadable.items()],
+    )
+    result.findings = [
+        *filter(None, [inspection.unsplittable]),
+        *_leaks(result),
+        *(line for name, split in result.splits.items() for line in _classes(name, split)),
+        *(line for name, split in result.splits.items() for line in _groups(name, split)),
+        *_lighting(inspection),
+        *_items(result),
+    ]
+    return result
+
+
+def _leaks(result: Audit) -> Iterator[str]:
+    for name, leaks in result.leaked.items():
+        split = result.splits[name]
+        if leaks.exact or leaks.near:
+            yield (
+                f"{name} is {(leaks.exact + leaks.near) / split.items:.1%} leaked: {leaks.exact:,} "
+                f"of its items have a twin in train, and {leaks.near:,} more a near-duplicate."
+            )
+        if split.shared_subjects:
+            yield (
+                f"{split.shared_subjects:,} of {name}'s {split.subjects:,} subjects are in train "
+                "too, so its scores will flatter the model on new ones."
+            )
+
+
+def _classes(name: str, split: Split) -> Iterator[str]:
+    if absent := [of_class for of_class, count in split.classes.items() if not count]:
+        yield f"{name} has no item of {', '.join(absent)}."
+    if ratio := _uneven(split.classes):
+        yield f"{name}'s classes are uneven, {ratio}."
+
+
+def _groups(name: str, split: Split) -> Iterator[str]:
+    for attribute, groups in split.groups.items():
+        sizes = {group: sum(counts.values()) for group, counts in groups.items()}
+        if attribute != "lighting" and (ratio := _uneven(sizes)):
+            yield f"{name}'s {attribute} groups are uneven, {ratio}."
+        if name == "train" and (tie := _strongest_tie(groups, sizes)):
+            group, of_class, inside, outside = tie
+            yield (
+                f"In train, {of_class} is {inside:.0%} of {attribute}={group} and {outside:.0%} "
+                "of the rest, so a model can learn the group in place of the class."
+            )
+
+
+def _uneven(counts: dict[str, int]) -> str | None:
+    order = sorted((name for name in counts if counts[name]), key=counts.__getitem__)
+    if not order or (ratio := counts[order[-1]] / counts[order[0]]) < LOPSIDED:
+        return None
+    most, least = order[-1], order[0]
+    return f"{ratio:.1f} to 1: {counts[most]:,} {most} against {counts[least]:,} {least}"
+
+
+def _strongest_tie(
+    groups: dict[str, dict[str, int]], sizes: dict[str, int]
+) -> tuple[str, str, float, float] | None:
+    """The class that is most over-represented in one group, if that is beyond chance."""
+    totals: Counter[str] = sum(map(Counter, groups.values()), Counter())
+    ties = []
+    for group, counts in groups.items():
+        for of_class, count in counts.items():
+            inside = count / sizes[group]
+            outside = (totals[of_class] - count) / max(totals.total() - sizes[group], 1)
+            if inside >= LOPSIDED * outside and len(groups) > 1:
+                chance = binom.sf(count - 1, sizes[group], totals[of_class] / totals.total())
+                if chance * len(groups) * len(totals) < ALPHA:
+                    ties.append((group, of_class, inside, outside))
+    return max(ties, key=lambda tie: tie[2] - tie[3], default=None)
+
+
+def _lighting(inspection: Inspection) -> Iterator[str]:
+    if inspection.dataset.kind != "image":
+        return
+    survey = inspection.survey
+    levels = {
+        name: survey.brightness[rows & survey.readable] for name, rows in inspection.parts.items()
+    }
+    train = levels.pop("train", np.empty(0))
+    for name, held_out in levels.items():
+        if len(train) and len(held_out):
+            test = ks_2samp(train, held_out, method="asymp")
+            if test.statistic >= LIGHTING_SHIFT and test.pvalue < ALPHA:
+                yield (
+                    f"{name} is lit differently from train: grey levels of {held_out.mean():.0f} "
+                    f"± {held_out.std():.0f} against {train.mean():.0f} ± {train.std():.0f}."
+                )
+
+
+def _items(result: Audit) -> Iterator[str]:
+    if result.redundant or result.near_duplicates:
+        yield (
+            f"{result.redundant:,} item(s) are redundant copies, and {result.near_duplicates:,} "
+            "more are near-duplicates of another."
+        )
+    if result.conflicting:
+        first = " and ".join(result.conflicting_items[-1][:2])
+        yield f"{result.conflicting:,} set(s) of twins have conflicting labels, such as {first}."
+    if result.blank:
+        yield f"{result.blank:,} item(s) are blank, such as {result.blank_items[0]}."
+    if result.unreadable:
+        item = result.unreadable_items[0]
+        yield f"{result.unreadable:,} item(s) cannot be read, such as {item.path}: {item.reason}."

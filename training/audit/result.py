@@ -1,0 +1,75 @@
+"""What an audit finds, as JSON and as text."""
+
+from pydantic import BaseModel, Field
+
+from training.columns import columns
+from training.data.dataset import Kind
+
+
+class Split(BaseModel):
+    items: int
+    classes: dict[str, int]
+    imbalance: float | None = Field(description="Largest class over smallest; null if one lacks.")
+    groups: dict[str, dict[str, dict[str, int]]] = Field(
+        description="Items by attribute, group and class."
+    )
+    subjects: int | None
+    shared_subjects: int | None = Field(description="Those that are in train too.")
+    brightness: float | None = Field(description="Mean grey level, from 0 to 255.")
+
+
+class Leaks(BaseModel):
+    """Held-out items with a twin in train, and others with a near-duplicate there."""
+
+    exact: int
+    near: int
+
+
+class Leak(BaseModel):
+    path: str
+    split: str
+    source: str = Field(description="The closest item in train.")
+    exact: bool
+
+
+class Refused(BaseModel):
+    path: str
+    reason: str
+
+
+class Audit(BaseModel):
+    data: str
+    kind: Kind
+    items: int
+    splits_given: bool = Field(description="If not, the splits are those that `train` would make.")
+    splits: dict[str, Split]
+    leaked: dict[str, Leaks]
+    redundant: int = Field(description="Copies beyond the first of each item.")
+    near_duplicates: int = Field(description="Items beyond the first that are alike, not the same.")
+    conflicting: int = Field(description="Sets of twins with more than one label.")
+    blank: int
+    unreadable: int
+    findings: list[str]
+    notes: list[str]
+    leaked_items: list[Leak]
+    conflicting_items: list[list[str]]
+    blank_items: list[str]
+    unreadable_items: list[Refused]
+
+    def __str__(self) -> str:
+        splits = self.splits.values()
+        rows = [
+            [name, *(f"{split.classes[name]:,}" for split in splits)]
+            for name in next(iter(splits)).classes
+        ]
+        made = "" if self.splits_given else ", split as `train` would"
+        return "\n".join(
+            [
+                f"{self.data}: {self.items:,} {self.kind} items{made}",
+                "",
+                columns(["class", *self.splits], *rows, ["all", *(f"{s.items:,}" for s in splits)]),
+                "",
+                *(f"- {finding}" for finding in self.findings or ["Nothing is amiss."]),
+                *self.notes,
+            ]
+        )

@@ -1,0 +1,70 @@
+"""Join fine classes into coarse ones."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from monitoring.errors import BadInput
+from monitoring.log import MISSING
+from training.data.dataset import Dataset, spelling
+
+FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
+
+
+def read_merge(file: Path) -> dict[str, str | None]:
+    """The coarse class of each fine one. None leaves a class out."""
+    try:
+        # Pairs, since a dict would lose all but the last list of a class that is named twice.
+        pairs = json.loads(file.read_bytes(), object_pairs_hook=tuple, parse_int=str)
+    except OSError as error:
+        raise BadInput(f"the merge file {file} cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"the merge file {file} is not JSON: {error}") from None
+    if not isinstance(pairs, tuple):
+        raise BadInput(f"the merge file {file} is not a JSON object: {FORM}")
+    merges: dict[str, str | None] = {}
+    targets: dict[str, str | None] = {}
+    for key, value in pairs:
+        fine_names, coarse = (value, key) if isinstance(value, list) else ([key], value)
+        names = fine_names if coarse is None else [*fine_names, coarse]
+        if not all(isinstance(name, str) and name.strip() for name in names):
+            raise BadInput(f"the merge file {file} has no class name at {key!r}: {FORM}")
+        coarse = coarse and coarse.strip()
+        for fine in fine_names:
+            if (other := targets.setdefault(spelling(fine), coarse)) != coarse:
+                raise BadInput(f"{file} puts {fine!r} in both {other!r} and {coarse!r}")
+            merges[fine.strip()] = coarse
+    for coarse in filter(None, merges.values()):
+        if (other := targets.get(spelling(coarse), coarse)) != coarse:
+            raise BadInput(f"{file} merges classes into {coarse!r}, and that into {other!r}")
+    return merges
+
+
+def merge(dataset: Dataset, merges: Mapping[str, str | None]) -> Dataset:
+    """A class that is not named stays as it is."""
+    targets = {spelling(coarse): coarse for coarse in merges.values() if coarse}
+    targets |= {spelling(fine): coarse for fine, coarse in merges.items()}
+    names = [targets.get(spelling(name), name) for name in dataset.classes]
+    classes = tuple(sorted({name for name in names if name}))
+    if not classes:
+        raise BadInput(f"the merge leaves nothing of {dataset.source}")
+    codes = np.array([classes.index(name) if name else MISSING for name in names], np.int32)
+    labels = codes[dataset.labels]
+    aliases = {fine: to for fine, to in merges.items() if to and to in classes and fine != to}
+    return replace(dataset, classes=classes, labels=labels, aliases=aliases)[labels != MISSING]
+
+
+def merge_by_file(dataset: Dataset, file: Path) -> Dataset:
+    merges = read_merge(file)
+    present = set(map(spelling, dataset.classes))
+    absent = [fine for fine in merges if spelling(fine) not in present]
+    if len(absent) == len(merges):
+        raise BadInput(f"{file} names none of the classes: {', '.join(dataset.classes[:20])}")
+    merged = merge(dataset, merges)
+    notes = [f"{file.name} names {', '.join(absent)}, which the data lacks."] if absent else []
+    if dropped := len(dataset) - len(merged):
+        notes.append(f"Left out {dropped:,} item(s) whose class {file.name} sets to null.")
+    return replace(merged, notes=(*merged.notes, *notes))

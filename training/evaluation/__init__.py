@@ -1,0 +1,1 @@
+"""How well a stored model does on held-out data, and whether it may be released."""

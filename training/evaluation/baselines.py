@@ -1,0 +1,77 @@
+"""Simple models that a deep network should beat.
+
+Both weight the classes equally. They see pictures and spectrograms shrunk to at most 24 cells a
+side, and texts as the words and pairs of words that they hold.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from monitoring.figures import figures
+from service.inputs.text import BUCKETS
+from training.data.examples import BATCH, Examples
+from training.evaluation.result import Scores
+
+MOST_ITEMS = 50_000
+SIDE = 24
+TREE_TERMS = 2_000
+
+
+def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
+    if len(np.unique(train.labels)) < 2:
+        return {}
+    linear = OneVsRestClassifier(LogisticRegression(class_weight="balanced", max_iter=100))
+    trees = ExtraTreesClassifier(
+        class_weight="balanced", min_samples_leaf=3, max_leaf_nodes=8192, n_jobs=-1, random_state=0
+    )
+    if train.arrays.ndim == 2:
+        known, held_out = _terms(train), _terms(test)
+        counts = known.getnnz(axis=0)
+        order = np.argsort(-counts, kind="stable")
+        repeated, commonest = order[: max((counts > 1).sum(), 1)], order[:TREE_TERMS]
+        runs = {
+            "logistic regression": (linear, known[:, repeated], held_out[:, repeated]),
+            "extra trees": (trees, known[:, commonest], held_out[:, commonest]),
+        }
+    else:
+        cells = _cells(train), _cells(test)
+        runs = {
+            "logistic regression": (make_pipeline(StandardScaler(), linear), *cells),
+            "extra trees": (trees, *cells),
+        }
+    results = {}
+    for name, (model, known, held_out) in runs.items():
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(known, train.labels)
+        scores = np.zeros((len(test), len(test.classes)), np.float32)
+        scores[np.arange(len(test)), model.predict(held_out)] = 1
+        results[name] = Scores.of(figures(test.log(scores)))
+    return results
+
+
+def _cells(examples: Examples) -> Any:
+    """Means over blocks of pixels, one row an item."""
+    blocks = []
+    for start in range(0, len(examples), BATCH):
+        block = examples.arrays[start : start + BATCH].astype(np.float32)
+        for axis in (1, 2):
+            length = block.shape[axis]
+            edges = np.linspace(0, length, min(SIDE, length), endpoint=False).astype(int)
+            block = np.add.reduceat(block, edges, axis)
+        blocks.append(block.reshape(len(block), -1))
+    return np.concatenate(blocks)
+
+
+def _terms(examples: Examples) -> Any:
+    rows, places = np.nonzero(examples.arrays)
+    cells = (np.ones(len(rows), np.float32), (rows, examples.arrays[rows, places]))
+    return csr_matrix(cells, shape=(len(examples), BUCKETS))

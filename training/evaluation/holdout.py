@@ -1,0 +1,100 @@
+"""The items of a data set that are a fair test of some models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitoring.errors import BadInput
+from monitoring.log import MISSING
+from service.artefact import Artefact, Manifest
+from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset, spelling
+from training.data.duplicates import find_duplicates
+from training.data.layouts import open_dataset
+from training.data.merge import merge as merge_classes
+from training.data.prepared import trained_on
+from training.data.splits import make_splits
+from training.data.survey import survey
+
+TRAINING_DATA = 0.25
+"""A data set is the one that a model was trained on when it saw this share of the items."""
+
+
+@dataclass(frozen=True, slots=True)
+class Holdout:
+    split: str
+    dataset: Dataset
+    exact: NDArray[np.bool_]
+    """True for an item with a twin in the data set's train split or a model's training data."""
+    near: NDArray[np.bool_]
+    train: Dataset
+
+    @classmethod
+    def of(cls, dataset: Dataset, models: Sequence[Artefact], *, split: str | None = None) -> Self:
+        """By default the test split; all of a data set that has none and is new to the models."""
+        surveyed = survey(dataset)
+        duplicates = find_duplicates(dataset, surveyed)
+        seen = np.zeros(len(dataset), bool)
+        for model in models:
+            if (digests := trained_on(model.folder)) is not None:
+                seen |= np.isin(surveyed.digests, digests) & surveyed.readable
+        splits = dataset.splits
+        if split in SPLITS or (split is None and seen.mean() >= TRAINING_DATA):
+            splits = make_splits(dataset, surveyed, duplicates)
+        if split is None:
+            split = next((SPLITS[s] for s in (TEST, VALIDATION) if (splits == s).any()), "all")
+        rows = np.ones(len(dataset), bool) if split == "all" else splits == SPLITS.index(split)
+        if not (rows & surveyed.readable).any():
+            raise BadInput(f"{dataset.source} has no item that can be read in the split {split}")
+        exact, near = duplicates.leaks(seen if split == "all" else seen | (splits == TRAIN))
+        if dataset.subjects is not None and not dataset.has_splits:
+            codes = dataset.subjects.codes
+            near |= np.isin(codes, codes[seen]) & (codes != MISSING) & ~exact
+        dataset = replace(dataset, notes=(*dataset.notes, *duplicates.notes))
+        return cls(split, dataset[rows], exact[rows], near[rows], dataset[splits == TRAIN])
+
+    @property
+    def leaked(self) -> NDArray[np.bool_]:
+        return self.exact | self.near
+
+
+def open_for(
+    manifest: Manifest,
+    data: Path,
+    *,
+    merge: Path | None = None,
+    groups: Sequence[str] = (),
+    subject: str | None = None,
+) -> Dataset:
+    """A data set in a model's classes, with those of the model's columns that it has."""
+    dataset = open_dataset(
+        data,
+        merge=merge,
+        groups=groups,
+        subject=subject,
+        usual_groups=manifest.data.groups,
+        usual_subject=manifest.data.subject,
+    )
+    if dataset.kind != manifest.input.kind:
+        raise BadInput(
+            f"{manifest.tag} takes {manifest.input.kind}, but {data} holds {dataset.kind}"
+        )
+    dataset = merge_classes(dataset, manifest.aliases)
+    labels = labels_for(manifest, dataset)
+    if unknown := [dataset.classes[c] for c in np.unique(dataset.labels[labels == MISSING])]:
+        raise BadInput(
+            f"{data} has classes that {manifest.tag} does not know: {', '.join(unknown[:20])}. "
+            f"It knows {', '.join(manifest.classes[:20])}. Rename them with --merge, "
+            f'or leave one out there with {{"{unknown[0]}": null}}'
+        )
+    return replace(dataset, classes=manifest.classes, labels=labels)
+
+
+def labels_for(manifest: Manifest, dataset: Dataset) -> NDArray[np.int32]:
+    """Each item's label as an index into a model's classes; `MISSING` if it has no such class."""
+    codes = {spelling(name): code for code, name in enumerate(manifest.classes)}
+    table = [codes.get(spelling(name), MISSING) for name in dataset.classes]
+    return np.array(table, np.int32)[dataset.labels]

@@ -1,0 +1,129 @@
+"""What `evaluate` gives, as JSON and as text."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from monitoring.figures import Figures, Performance, Rate
+from training.audit.result import Leaks
+from training.columns import columns, percent
+
+
+class Scores(BaseModel):
+    rows: int
+    accuracy: float
+    balanced_accuracy: float
+    recall: dict[str, float] = Field(description="Of the classes that have any items.")
+
+    @classmethod
+    def of(cls, figures: Performance) -> Self:
+        assert figures.accuracy and figures.balanced_accuracy is not None
+        return cls(
+            rows=figures.labels,
+            accuracy=figures.accuracy.estimate,
+            balanced_accuracy=figures.balanced_accuracy,
+            recall={name: c.recall.estimate for name, c in figures.classes.items() if c.recall},
+        )
+
+    @property
+    def worst_class(self) -> str:
+        return min(self.recall, key=self.recall.__getitem__)
+
+    def cells(self) -> list[str]:
+        worst = f"{self.recall[self.worst_class]:.1%} ({self.worst_class})"
+        return [f"{self.rows:,}", percent(self.accuracy), percent(self.balanced_accuracy), worst]
+
+
+class Band(BaseModel):
+    """The predictions whose confidence lies in one tenth of the scale."""
+
+    confidence: float
+    accuracy: Rate
+
+
+class Calibration(BaseModel):
+    expected_error: float = Field(description="Mean distance of confidence from accuracy.")
+    log_loss: float
+    bands: list[Band]
+
+
+class Uncertainty(BaseModel):
+    """Monte Carlo dropout. Entropy and disagreement are in nats."""
+
+    rows: int
+    passes: int
+    accuracy: float = Field(description="Of the passes' mean.")
+    entropy_when_right: float | None
+    entropy_when_wrong: float | None
+    disagreement: float = Field(description="Mutual information of the prediction and the pass.")
+    accuracy_of_surer_half: float
+
+
+class Merge(BaseModel):
+    classes: tuple[str, str]
+    confusion: float = Field(description="0 if they are never confused, 0.5 if by a coin's toss.")
+
+
+class Evaluation(BaseModel):
+    model: str
+    data: str
+    split: str
+    rows: int
+    refused: int = Field(description="Items that the service would refuse, which are not scored.")
+    accuracy: float
+    balanced_accuracy: float
+    recall: dict[str, float]
+    leaked: Leaks
+    leak_free: Scores | None = Field(description="Without the leaked items, if any are left.")
+    figures: Figures
+    calibration: Calibration
+    suggested_merges: list[Merge]
+    uncertainty: Uncertainty | None = None
+    conditions: dict[str, Scores] = Field({}, description="Under dark, glare and blur.")
+    baselines: dict[str, Scores] = {}
+    notes: list[str]
+
+    @property
+    def scores(self) -> dict[str, Scores]:
+        """Every row of the headline table."""
+        rows = {"as served": Scores.of(self.figures)}
+        if self.leak_free and self.leak_free.rows < self.rows:
+            rows["without leaked items"] = self.leak_free
+        return rows | self.conditions | self.baselines
+
+    def __str__(self) -> str:
+        figures = self.figures
+        parts = [
+            f"{self.model} on {self.data}, split {self.split}",
+            columns(
+                ["", "items", "accuracy", "balanced", "worst recall"],
+                *([name, *scores.cells()] for name, scores in self.scores.items()),
+            ),
+            columns(
+                ["class", "items", "recall", "precision"],
+                *(
+                    [name, f"{c.recall.rows if c.recall else 0:,}", *map(ranged, rates)]
+                    for name, c in figures.classes.items()
+                    for rates in [(c.recall, c.precision)]
+                ),
+            ),
+        ]
+        for attribute, compared in figures.attributes.items():
+            rows = (
+                [name, f"{g.labels:,}", ranged(g.accuracy), percent(g.balanced_accuracy)]
+                for name, g in sorted(compared.groups.items())
+            )
+            parts.append(columns([attribute, "items", "accuracy", "balanced"], *rows))
+        if unsure := self.uncertainty:
+            parts.append(
+                f"Monte Carlo dropout, {unsure.passes} passes over {unsure.rows:,} items: "
+                f"{unsure.accuracy:.1%} right, and {unsure.accuracy_of_surer_half:.1%} of the half "
+                "that it is surest of."
+            )
+        return "\n\n".join([*parts, *self.notes])
+
+
+def ranged(rate: Rate | None) -> str:
+    if rate is None:
+        return "–"
+    return f"{rate.estimate:.1%} ({100 * rate.lower:.1f}–{100 * rate.upper:.1f})"

@@ -1,0 +1,101 @@
+"""Score the artefact that is served, through the service's own decoder and engine."""
+
+from itertools import combinations
+
+import numpy as np
+
+from monitoring.errors import BadInput
+from monitoring.figures import Figures, figures
+from monitoring.log import Log
+from service.artefact import Artefact
+from service.engine import Engine
+from training.audit.result import Leaks
+from training.data.examples import Examples, decode, predictions
+from training.evaluation.holdout import Holdout
+from training.evaluation.result import Band, Calibration, Evaluation, Merge, Scores
+from training.evaluation.uncertainty import uncertainty
+
+BANDS = 10
+CONFUSED = 0.2
+"""From this share of confusions between two classes, a merge is suggested."""
+EACH_WAY = 0.05
+FEWEST_TO_MERGE = 20
+
+
+def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Log]:
+    dataset = holdout.dataset
+    examples = decode(dataset, artefact.manifest.input, leaked=holdout.leaked)
+    if not len(examples):
+        raise BadInput(f"{artefact.manifest.tag} refuses every item of {dataset.source}")
+    log = predictions(Engine(artefact), examples)
+    overall = figures(log)
+    scores = Scores.of(overall)
+    evaluation = Evaluation(
+        model=artefact.manifest.tag,
+        data=dataset.name,
+        split=holdout.split,
+        refused=len(dataset) - len(examples),
+        **dict(scores),
+        leaked=Leaks(exact=holdout.exact.sum(), near=holdout.near.sum()),
+        leak_free=None if examples.leaked.all() else Scores.of(figures(log[~examples.leaked])),
+        figures=overall,
+        calibration=calibration(log),
+        suggested_merges=suggest_merges(overall),
+        uncertainty=uncertainty(artefact, examples),
+        notes=[*dataset.notes, *_caveats(holdout, examples, scores)],
+    )
+    return evaluation, log
+
+
+def calibration(log: Log) -> Calibration:
+    assert log.scores is not None and log.label is not None
+    confidence = log.scores.max(axis=1)
+    tenth = np.minimum(confidence * BANDS, BANDS - 1).astype(int)
+    bands = [
+        Band(confidence=confidence[rows].mean(), accuracy=figures(log[rows]).accuracy)
+        for rows in (tenth == band for band in np.unique(tenth))
+    ]
+    off = sum(abs(b.confidence - b.accuracy.estimate) * b.accuracy.rows for b in bands)
+    of_truth = log.scores[np.arange(len(log)), log.label]
+    log_loss = -np.log(np.maximum(of_truth, 1e-7)).mean()
+    return Calibration(expected_error=off / len(log), log_loss=log_loss, bands=bands)
+
+
+def suggest_merges(figures: Figures) -> list[Merge]:
+    """Pairs of classes that are taken for each other, the worst first, each class in one pair.
+
+    A small class that is swallowed by a large one wants balancing and not merging, so the
+    confusion must run both ways.
+    """
+    shares = {
+        name: {predicted: count / total for predicted, count in row.items()}
+        for name, row in figures.confusion.items()
+        if (total := sum(row.values())) >= FEWEST_TO_MERGE
+    }
+    pairs = []
+    for a, b in combinations(sorted(shares), 2):
+        crossed = shares[a].get(b, 0), shares[b].get(a, 0)
+        if min(crossed) >= EACH_WAY:
+            confusion = sum(crossed) / (sum(crossed) + shares[a].get(a, 0) + shares[b].get(b, 0))
+            pairs.append(Merge(classes=(a, b), confusion=confusion))
+    merges: list[Merge] = []
+    taken: set[str] = set()
+    for pair in sorted(pairs, key=lambda pair: -pair.confusion):
+        if pair.confusion >= CONFUSED and taken.isdisjoint(pair.classes):
+            merges.append(pair)
+            taken.update(pair.classes)
+    return merges if len(figures.classes) > 2 else []
+
+
+def _caveats(holdout: Holdout, examples: Examples, scores: Scores) -> list[str]:
+    notes = []
+    if holdout.leaked.any():
+        notes.append(
+            f"{holdout.exact.sum():,} item(s) have a twin in the training data, and "
+            f"{holdout.near.sum():,} more are close to one."
+        )
+    if refused := len(holdout.dataset) - len(examples):
+        notes.append(f"{refused:,} item(s) would be refused by the service, and are not scored.")
+    if absent := [name for name in examples.classes if name not in scores.recall]:
+        notes.append(f"There is no item of {', '.join(absent)} to score.")
+    return notes

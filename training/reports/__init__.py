@@ -1,0 +1,1 @@
+"""The HTML reports of `audit`, `evaluate` and `study`."""
