@@ -1,0 +1,1 @@
+"""`evenhand demo`: scripted traffic for a real server, and what its monitor makes of it."""

@@ -1,0 +1,46 @@
+import { html } from "./dom.js";
+import { clock, count, counted, interval, own, percent } from "./format.js";
+
+export function tiles(model) {
+  const { figures, reference } = model;
+  const { accuracy, worst_recall: worst, label_coverage: coverage } = figures;
+  const against = (share) => share != null && `reference ${percent(share)}`;
+  const unlabelled = "needs labels";
+  return [
+    tile("Predictions", count(model.predictions), [
+      model.last_prediction ? `last at ${clock(model.last_prediction)}` : "none yet",
+      figures.unusable?.estimate > 0 && `${percent(figures.unusable.estimate, 1)} unusable`,
+    ]),
+    tile("Labels", count(model.labels), [
+      coverage ? `for ${percent(coverage, coverage < 0.1 ? 1 : 0)} of predictions` : "send to /feedback",
+      figures.label_warning && html("span", { "data-tone": "warning" }, figures.label_warning),
+    ]),
+    tile("Accuracy", share(accuracy?.estimate), [
+      accuracy ? `${interval(accuracy)} on ${counted(accuracy.rows, "label")}` : unlabelled,
+      against(reference.accuracy),
+    ]),
+    tile("Balanced accuracy", share(figures.balanced_accuracy), [
+      accuracy ? "all classes alike" : unlabelled,
+      against(reference.balanced_accuracy),
+    ]),
+    tile("Worst recall", share(worst?.estimate), [
+      worst ? `${figures.worst_class}, ${interval(worst)}` : unlabelled,
+      worst && against(own(reference.recall, figures.worst_class)),
+    ]),
+    tile("Accuracy, estimated", share(model.estimated_accuracy), [
+      model.estimated_accuracy == null ? "none that can be trusted now" : "without labels",
+    ]),
+  ];
+}
+
+const share = (value) => (value == null ? "–" : percent(value));
+
+function tile(name, value, notes) {
+  return html(
+    "div",
+    { class: "card" },
+    html("dt", {}, name),
+    html("dd", { class: "value" }, value),
+    notes.map((note) => note && html("dd", { class: "note" }, note)),
+  );
+}

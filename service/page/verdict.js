@@ -1,0 +1,88 @@
+import { byId, fill, html } from "./dom.js";
+import { clock, versionName } from "./format.js";
+
+const CHECKS = {
+  PredictionCollapse: "Collapse",
+  ModelDegraded: "Degradation",
+  ClassMixDrift: "Class mix",
+  InputsUnusable: "Inputs",
+  GroupErrorGap: "Group gap",
+  AccuracyDropped: "Accuracy",
+  ClassRecallLow: "Recall",
+};
+const HEADLINES = {
+  critical: "Predictions have collapsed",
+  warning: "The model needs a look",
+  info: "The class mix has moved",
+  ok: "All is well",
+  insufficient: "Too little evidence yet",
+  stale: "Not being watched",
+};
+const STATES = { firing: "alert", ok: "ok", insufficient: "too little evidence", stale: "stale" };
+const SEVERITIES = ["critical", "warning", "info"];
+const ALERTS_SHOWN = 6;
+
+export const checkName = (alert) => CHECKS[alert.alert] ?? alert.alert;
+
+export const gravest = (alerts) =>
+  SEVERITIES.find((severity) => alerts.some((alert) => alert.severity === severity));
+
+export function showHeadline(tone, headline, sentences, { alerts = [], checks = [] } = {}) {
+  byId("verdict").dataset.tone = document.body.dataset.verdict = tone;
+  document.title = `${headline} · Evenhand`;
+  fill("headline", headline);
+  fill("sentence", sentences.join(" "));
+  fill("alerts", alerts);
+  fill("checks", checks);
+}
+
+// The verdict is on all versions, whichever one's figures are shown: no alert is a click away.
+export function showVerdict(status, model) {
+  const tone = (status.state !== "stale" && gravest(status.alerts)) || status.state;
+  const rank = (alert) => SEVERITIES.indexOf(alert.severity) + (alert.group ? 0.5 : 0);
+  const alerts = status.alerts.toSorted((one, other) => rank(one) - rank(other));
+  const more = alerts.length - ALERTS_SHOWN;
+  showHeadline(tone, HEADLINES[tone], [status.verdict], {
+    alerts: [
+      alerts.slice(0, ALERTS_SHOWN).map((alert) => alertRow(alert, status)),
+      more > 0 && html("li", { class: "note" }, `${more} more are listed at /status.`),
+    ],
+    checks: model ? Object.keys(CHECKS).map((name) => check(name, model)) : [],
+  });
+}
+
+function alertRow(alert, status) {
+  const facts = [
+    status.models.length > 1 && versionName(alert),
+    alert.group && `${alert.attribute}=${alert.group}`,
+    alert.cause !== "unknown" && `cause: ${alert.cause}`,
+    alert.time && `since ${clock(alert.time)}`,
+  ];
+  return html(
+    "li",
+    { "data-tone": alert.severity },
+    html("span", { class: "badge" }, alert.severity),
+    html(
+      "div",
+      {},
+      html("strong", {}, alert.alert),
+      html("span", { class: "note" }, facts.filter(Boolean).join(" · ")),
+      !status.verdict.includes(alert.message) && html("p", {}, alert.message),
+    ),
+  );
+}
+
+// A check is as bad as its worst group, but ok only if all traffic together is.
+function check(name, model) {
+  const states = model.states.filter((each) => each.alert === name);
+  const overall = states.find((each) => !each.group) ?? states.find((each) => each.state === "ok");
+  const firing = states.some((each) => each.state === "firing");
+  const state = firing ? "firing" : (overall ?? states[0])?.state ?? "insufficient";
+  const tone = firing ? gravest(model.alerts.filter((alert) => alert.alert === name)) : state;
+  return html(
+    "li",
+    { "data-tone": tone, title: name },
+    html("span", { class: "mark", "aria-hidden": true }),
+    html("span", {}, CHECKS[name], " ", html("small", {}, STATES[state])),
+  );
+}

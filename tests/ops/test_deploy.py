@@ -1,0 +1,154 @@
+"""deploy/, as far as it can be checked with no container engine. conda-forge has the programs:
+docker-compose, kubernetes-client, kubernetes-server and etcd."""
+
+import json
+import os
+import re
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from shutil import which
+
+import pytest
+import yaml
+from bentoml._internal.container.generate import BENTO_PATH, BENTO_UID_GID
+
+from monitoring.settings import Settings
+from tests.servers import free_port, wait_for
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+SECRETS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read", "GRAFANA_PASSWORD": "admin"}
+SETTINGS = {f"EVENHAND_{name.upper()}" for name in Settings.model_fields}
+LAYOUTS = ("single", "replicas")
+
+
+def run(program, *arguments, **options):
+    if not which(program):
+        pytest.skip(f"{program} is not installed")
+    return subprocess.run(
+        [program, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+def compose(secrets):
+    variables = {"PATH": os.environ["PATH"], "EVENHAND_IMAGE": "faces:1"} | secrets
+    file = DEPLOY / "compose.yaml"
+    return run(
+        "docker-compose",
+        "--env-file",
+        os.devnull,
+        "-f",
+        file,
+        "config",
+        "--format=json",
+        env=variables,
+    )
+
+
+def manifests(layout):
+    built = run("kubectl", "kustomize", DEPLOY / "kubernetes" / layout, check=True)
+    return list(yaml.safe_load_all(built.stdout))
+
+
+def test_compose_mounts_what_exists_and_publishes_on_loopback_only():
+    services = json.loads(compose(SECRETS).stdout)["services"]
+    mounts = [mount for service in services.values() for mount in service["volumes"]]
+    assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 4
+
+    server = services["evenhand"]
+    assert {name for name in server["environment"] if name.startswith("EVENHAND")} <= SETTINGS
+    assert Path(server["environment"]["EVENHAND_STATE"]).is_relative_to(
+        server["volumes"][0]["target"]
+    )
+    (job,) = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())["scrape_configs"]
+    assert (
+        job["authorization"]["credentials_file"] == services["prometheus"]["secrets"][0]["target"]
+    )
+
+
+@pytest.mark.parametrize("missing", SECRETS)
+def test_compose_has_no_default_secret(missing):
+    refused = compose({name: value for name, value in SECRETS.items() if name != missing})
+    assert refused.returncode != 0
+    assert missing in refused.stderr
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_kubernetes_pods_fit_the_image_and_its_settings(layout):
+    documents = manifests(layout)
+    templates = [each["spec"]["template"] for each in documents if "template" in each["spec"]]
+    for service in (each for each in documents if each["kind"] == "Service"):
+        selector = service["spec"]["selector"].items()
+        assert sum(selector <= each["metadata"]["labels"].items() for each in templates) == 1
+    ours = [
+        each["spec"] for each in templates if "evenhand" in each["spec"]["containers"][0]["image"]
+    ]
+    assert len(ours) == {"single": 1, "replicas": 2}[layout]
+    for pod in ours:
+        (container,) = pod["containers"]
+        names = [variable["name"] for variable in container["env"]]
+        assert {"EVENHAND_TOKEN", "EVENHAND_READ_TOKEN"} <= set(names)
+        assert {name for name in names if name.startswith("EVENHAND")} <= SETTINGS
+        assert ("EVENHAND_REDIS_URL" in names) == (layout == "replicas")
+        for place, variable in enumerate(container["env"]):
+            # Kubernetes fills in only the variables that come earlier in the list.
+            assert set(re.findall(r"\$\((\w+)\)", variable.get("value", ""))) <= set(names[:place])
+        assert pod["securityContext"]["runAsUser"] == BENTO_UID_GID
+        assert container.get("workingDir", BENTO_PATH).startswith(BENTO_PATH)
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    """Talks to a real API server. It has no nodes, so it validates and runs nothing."""
+    if not all(map(which, ("etcd", "kube-apiserver", "kubectl", "openssl"))):
+        pytest.skip("etcd, kube-apiserver, kubectl or openssl is not installed")
+    folder = tmp_path_factory.mktemp("kubernetes")
+    store, peer, port = (
+        f"http://127.0.0.1:{free_port()}",
+        f"http://127.0.0.1:{free_port()}",
+        free_port(),
+    )
+    run("openssl", "genrsa", "-out", folder / "key.pem", "2048", check=True)
+    (folder / "tokens.csv").write_text("test,test,1,system:masters\n")
+    etcd = (
+        f"etcd --listen-client-urls={store} --advertise-client-urls={store}"
+        f" --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+    )
+    api = (
+        f"kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --secure-port={port}"
+        " --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=."
+        " --token-auth-file=tokens.csv --service-account-issuer=test"
+        " --service-account-key-file=key.pem --service-account-signing-key-file=key.pem"
+    )
+
+    def call(*arguments):
+        return run(
+            "kubectl",
+            f"--kubeconfig={os.devnull}",
+            f"--cache-dir={folder}",
+            f"--server=https://127.0.0.1:{port}",
+            f"--certificate-authority={folder}/apiserver.crt",
+            "--token=test",
+            *arguments,
+        )
+
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "servers.log").open("wb"))
+        for command in (etcd, api):
+            process = stack.enter_context(subprocess.Popen(command.split(), cwd=folder, stderr=log))
+            stack.callback(process.kill)
+        wait_for(lambda: call("create", "namespace", "evenhand").returncode == 0, 120)
+        call(
+            "label", "namespace", "evenhand", "pod-security.kubernetes.io/warn=restricted"
+        ).check_returncode()
+        yield call
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_an_api_server_accepts_the_manifests_as_restricted_pods(kubectl, layout):
+    checks = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
+    applied = kubectl("apply", *checks, "--kustomize", DEPLOY / "kubernetes" / layout)
+    assert applied.returncode == 0, applied.stderr
+    assert applied.stdout.count("created") == len(manifests(layout))

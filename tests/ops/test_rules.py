@@ -1,0 +1,57 @@
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from monitoring.alerts import SEVERITIES
+from tests.prometheus import CONFIGURATION, read
+
+ROOT = CONFIGURATION.parents[1]
+RULES = [
+    rule
+    for file in sorted(CONFIGURATION.glob("rules/*.yml"))
+    for group in read(f"rules/{file.name}")["groups"]
+    for rule in group["rules"]
+]
+ALERTS = [rule for rule in RULES if "alert" in rule]
+CASES = sorted(CONFIGURATION.glob("tests/*.yml"))
+
+
+def promtool(*arguments):
+    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_configurations_and_rules_are_valid():
+    promtool("check", "config", "--lint-fatal", CONFIGURATION / "prometheus.yml")
+    promtool("check", "config", "--syntax-only", ROOT / "deploy" / "prometheus.yml")
+
+
+@pytest.mark.parametrize("cases", CASES, ids=lambda file: file.stem)
+def test_the_rules_pass_their_promtool_cases(cases):
+    promtool("test", "rules", cases)
+
+
+def test_the_monitors_alerts_have_rules_of_their_severity():
+    ruled = {(rule["alert"], rule["labels"]["severity"]) for rule in ALERTS}
+    assert {each for each in ruled if not each[0].startswith("Evenhand")} == set(SEVERITIES.items())
+
+
+def test_every_alert_is_tested_silent_and_then_firing():
+    covered = set()
+    for file in CASES:
+        for case in yaml.safe_load(file.read_text())["tests"]:
+            silent = set()
+            for check in case["alert_rule_test"]:
+                if not check["exp_alerts"]:
+                    silent.add(check["alertname"])
+                elif check["alertname"] in silent:
+                    covered.add(check["alertname"])
+    assert covered == {rule["alert"] for rule in ALERTS}
+
+
+def test_every_alert_has_its_runbook_and_every_runbook_its_alert():
+    runbooks = re.findall(r"^### (\w+)$", (ROOT / "docs" / "runbooks.md").read_text(), re.MULTILINE)
+    linked = {(rule["alert"], rule["annotations"]["runbook_url"]) for rule in ALERTS}
+    assert linked == {(name, f"docs/runbooks.md#{name.lower()}") for name in runbooks}
