@@ -1,5 +1,6 @@
 """From a picture file to the pixels that a network takes."""
 
+import struct
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
 
 QUICK_BYTES = 32_768
 QUICK_PIXELS = 128 * 128
+_PACKED_PNG_METADATA = b"zTXt", b"iTXt", b"iCCP"
 
 LARGEST_THUMBNAIL = 1.5
 """A picture up to this many times the model's size is never taken for a scene."""
 
 
 def decode(data: bytes, spec: "ImageInput") -> Decoded:
-    if is_quick(data, spec):
+    if _is_fitting_jpeg(data, spec):
         try:
             colours = "GRAY" if spec.channels == 1 else "RGB"
             return _finished(simplejpeg.decode_jpeg(data, colours), spec)
@@ -45,15 +47,28 @@ def decode(data: bytes, spec: "ImageInput") -> Decoded:
 
 
 def is_quick(data: bytes, spec: "ImageInput") -> bool:
-    """Whether this is a small JPEG that already has the model's size and needs no turning."""
-    if len(data) > QUICK_BYTES or data[:2] != b"\xff\xd8" or b"\xff\xe1" in data:
+    """Whether this is a small JPEG or PNG that already has the model's size."""
+    return _is_fitting_jpeg(data, spec) or (
+        _is_small(data, spec)
+        and data[12:24] == struct.pack(">4sII", b"IHDR", spec.width, spec.height)
+        and data.startswith(b"\x89PNG")
+        and data.count(b"IHDR") == 1
+        and not any(chunk in data for chunk in _PACKED_PNG_METADATA)
+    )
+
+
+def _is_small(data: bytes, spec: "ImageInput") -> bool:
+    return len(data) <= QUICK_BYTES and spec.height * spec.width <= QUICK_PIXELS
+
+
+def _is_fitting_jpeg(data: bytes, spec: "ImageInput") -> bool:
+    if data[:2] != b"\xff\xd8" or not _is_small(data, spec) or b"\xff\xe1" in data:
         return False  # FF E1 opens the EXIF and XMP segments, which hold any orientation.
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
         return False
-    fits = height == spec.height and width == spec.width and height * width <= QUICK_PIXELS
-    return bool(fits and colours in ("Gray", "YCbCr"))
+    return (height, width) == (spec.height, spec.width) and colours in ("Gray", "YCbCr")
 
 
 def read(data: bytes, spec: "ImageInput", *, side: int) -> Photo:

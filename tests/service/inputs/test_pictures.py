@@ -106,6 +106,13 @@ def test_the_quick_path_gives_the_same_pixels_as_the_general_one(mode, channels)
     np.testing.assert_array_equal(spec.decode(quick).array, spec.decode(general).array)
 
 
+def test_only_a_small_file_of_the_models_size_is_quick():
+    assert GREY.is_quick(saved(pattern(48, 48), "PNG"))
+    assert not GREY.is_quick(saved(pattern(48, 48), "PNG", icc_profile=bytes(500_000)))
+    for format in ("PNG", "JPEG"):
+        assert not GREY.is_quick(saved(Image.new("L", (1000, 1000)), format))
+
+
 def test_pngsuite_matches_an_independent_decoder(data):
     with zipfile.ZipFile(data / "image_formats.zip") as archive:
         files = {name: archive.read(name) for name in archive.namelist() if name.endswith(".png")}

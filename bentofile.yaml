@@ -1,0 +1,8 @@
+# `bentoml serve` and `bentoml build` take the bundled model, or `--arg model=NAME:VERSION`.
+service: service.bento:Classifier
+include:
+  - /evenhand/
+  - /monitoring/
+  - /service/
+exclude:
+  - __pycache__/

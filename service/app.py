@@ -1,0 +1,108 @@
+"""The ASGI application of one worker: find the route, check access, answer, count."""
+
+import gc
+import logging
+import time
+import traceback
+from typing import NamedTuple
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from monitoring.errors import BadInput
+from monitoring.events import ModelVersion
+from monitoring.recorder import Recorder
+from monitoring.settings import Settings
+from service.artefact import Artefact
+from service.http.access import Access, Need, listens_on_loopback_only
+from service.http.errors import NotFound, WrongMethod
+from service.http.exchange import Handler, Holdings, Request, Response, as_json, constant, refusal
+from service.http.traffic import Traffic
+from service.routes import table
+from service.routes.bento_schema import bento_schema
+from service.routes.monitor import MonitorRoutes
+from service.routes.openapi import openapi
+from service.routes.page import page_handlers
+from service.routes.predictions import Predictions
+from service.schemas import ModelSummary
+
+logger = logging.getLogger("evenhand")
+
+FAULT = Response(b'{"error":{"code":"internal","message":"see the server\'s log"}}', status=500)
+
+
+class Entry(NamedTuple):
+    handler: Handler
+    method: str = "GET"
+    need: Need = Need.NOTHING
+    label: str = "other"
+    """The metrics' `route`. Paths outside the table share one, so that series stay bounded."""
+
+
+class App:
+    """With an `artefact` it classifies; without one it monitors a `model` served elsewhere."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        recorder: Recorder,
+        *,
+        model: ModelVersion | None,
+        artefact: Artefact | None = None,
+    ) -> None:
+        self._holdings = Holdings()
+        self._access = Access(settings, loopback=listens_on_loopback_only())
+        self._traffic = Traffic(*((model.name, model.version) if model else ("", "")))
+        kind = artefact.manifest.input.kind if artefact else None
+        routes = table.routes(kind, protected=settings.protect_predict)
+        self._traffic.start_at_zero(route.path for route in routes if route.method == "POST")
+
+        # A worker takes no connection before its engine has run, so an answer is the whole proof.
+        probe = constant(lambda: Response(b"ok\n", b"text/plain"))
+        handlers = {"/livez": probe, "/readyz": probe}
+        handlers |= MonitorRoutes(recorder, model, self._access, self._traffic).handlers()
+        if artefact and model:
+            handlers |= Predictions(artefact, model, recorder, self._traffic).handlers()
+            summary = ModelSummary(
+                name=model.name,
+                version=model.version,
+                classes=model.classes,
+                input=artefact.manifest.input,
+                protected=settings.protect_predict and not self._access.open,
+            )
+            handlers["/model"] = constant(lambda: as_json(summary))
+        documents = page_handlers() | {
+            "/docs.json": constant(lambda: Response(orjson.dumps(openapi(routes)))),
+            "/schema.json": constant(lambda: Response(orjson.dumps(bento_schema(routes, kind)))),
+        }
+        self._entries = {path: Entry(handler) for path, handler in documents.items()} | {
+            route.path: Entry(handlers[route.path], route.method, route.need, route.path)
+            for route in routes
+        }
+        # What start-up built lives for ever, and a collection that walks it stalls every request.
+        gc.freeze()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        request = Request(scope, receive, self._holdings)
+        label = "other"
+        try:
+            entry = self._entries.get(scope["path"])
+            if entry is None:
+                raise NotFound("there is no such route; /docs.json lists them")
+            handler, method, need, label = entry
+            if scope["method"] != method and (scope["method"], method) != ("HEAD", "GET"):
+                raise WrongMethod(scope["path"], method)
+            self._access.check(request, need)
+            response = await handler(request)
+        except BadInput as error:
+            response = refusal(error)
+        except Exception as error:
+            # The exception's own message may quote an input or a group, so it is left out.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("%s in %s\n%s", type(error).__name__, label, frames)
+            response = FAULT
+        finally:
+            request.release()
+        await response.write(send)
+        self._traffic.observe(label, response.status, time.perf_counter() - started)

@@ -1,0 +1,1 @@
+"""Between the socket and a route: requests, access, uploads and the traffic metrics."""

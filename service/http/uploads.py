@@ -1,0 +1,148 @@
+"""The inputs in a request's body: a bare file, a multipart form or JSON.
+
+The body decides which, because callers' Content-Type is so often wrong: curl says "form" unless
+it is told otherwise.
+"""
+
+import binascii
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from monitoring.errors import BadInput, TooLarge, explain
+from monitoring.events import Context
+from service import limits
+from service.http import context
+from service.http.forms import read_form
+from service.schemas import About, BatchUpload, FileUpload, TextUpload
+
+JSON_OBJECT = re.compile(rb"\s*\{")
+URL_SAFE_TO_STANDARD = bytes.maketrans(b"-_", b"+/")
+
+Schema = TypeVar("Schema", bound=About)
+
+
+class Upload(NamedTuple):
+    data: bytes
+    context: Context
+
+
+class Uploads:
+    """Reads requests for one kind of model: `text` or a file."""
+
+    def __init__(self, *, text: bool) -> None:
+        self._text = text
+        self._schema = TextUpload if text else FileUpload
+        self._field = "text" if text else "data"
+
+    def one(self, body: bytes, headers: Mapping[bytes, bytes], outer: Context) -> Upload:
+        if _is_form(body, headers):
+            first, *others = self._form(body, headers, outer)
+            if others:
+                raise BadInput("this route takes one file; send several to /predict/batch")
+            if isinstance(first, BadInput):
+                raise first
+            return first
+        if self._is_json(body, headers):
+            return self._upload(_parsed(self._schema, body), outer)
+        return Upload(body, outer)
+
+    def several(
+        self, body: bytes, headers: Mapping[bytes, bytes], outer: Context
+    ) -> list[Upload | BadInput]:
+        """The items of a batch in order, with the reason in place of each that is malformed."""
+        if _is_form(body, headers):
+            return self._form(body, headers, outer)
+        if not JSON_OBJECT.match(body):
+            raise BadInput('send a multipart form of `file` fields, or JSON {"items": […]}')
+        batch = _parsed(BatchUpload, body)
+        outer = context.laid_over(batch, outer)
+        _check_batch(len(batch.items), outer)
+        return [self._item(item, outer) for item in batch.items]
+
+    def _is_json(self, body: bytes, headers: Mapping[bytes, bytes]) -> bool:
+        """No image or sound starts with a brace. A text can, so there the header has a say."""
+        if self._text:
+            content_type = headers.get(b"content-type", b"").lower()
+            if content_type.startswith((b"text/plain", b"application/json")):
+                return content_type.startswith(b"application/json")
+        return JSON_OBJECT.match(body) is not None
+
+    def _item(self, item: Any, outer: Context) -> Upload | BadInput:
+        try:
+            if isinstance(item, str):
+                return Upload(item.encode() if self._text else _from_base64(item), outer)
+            return self._upload(self._schema.model_validate(item), outer)
+        except ValidationError as error:
+            return BadInput(explain(error))
+        except BadInput as error:
+            return error
+
+    def _upload(self, upload: About, outer: Context) -> Upload:
+        content: str = getattr(upload, self._field)
+        data = content.encode() if self._text else _from_base64(content)
+        return Upload(data, context.laid_over(upload, outer))
+
+    def _form(
+        self, body: bytes, headers: Mapping[bytes, bytes], outer: Context
+    ) -> list[Upload | BadInput]:
+        fields = read_form(body, headers[b"content-type"])
+        files = fields.pop("file", None) or (self._text and fields.pop("text", None))
+        if not files:
+            raise BadInput("the form has no field named `file`")
+        for name, values in fields.items():
+            if name not in About.model_fields:
+                raise BadInput(f"the form has a field {name[:40]!r}, which this route cannot use")
+            if len(values) not in (1, len(files)):
+                raise BadInput(f"give `{name}` once for all the files, or once for each")
+        all_json = headers.get(b"user-agent", b"").startswith(b"BentoML HTTP Client")
+        shared = {name: values[0] for name, values in fields.items() if len(values) == 1}
+        outer = context.from_form(shared, outer, all_json=all_json)
+        _check_batch(len(files), outer)
+        apart = {name: values for name, values in fields.items() if len(values) > 1}
+        if not apart:
+            return [Upload(file, outer) for file in files]
+        uploads: list[Upload | BadInput] = []
+        for place, file in enumerate(files):
+            own = {name: values[place] for name, values in apart.items()}
+            try:
+                uploads.append(Upload(file, context.from_form(own, outer, all_json=all_json)))
+            except BadInput as error:
+                uploads.append(error)
+        return uploads
+
+
+def _is_form(body: bytes, headers: Mapping[bytes, bytes]) -> bool:
+    return headers.get(b"content-type", b"")[:10].lower() == b"multipart/" and (
+        body[:8].lstrip().startswith(b"--")
+    )
+
+
+def _check_batch(items: int, shared: Context) -> None:
+    if items > limits.BATCH_ITEMS:
+        raise TooLarge(f"a batch holds at most {limits.BATCH_ITEMS} items, and this has {items}")
+    if items > 1 and shared.input_id:
+        raise BadInput("an input id names one input: give each item of a batch its own")
+
+
+def _parsed(schema: type[Schema], body: bytes) -> Schema:
+    if len(body) > limits.JSON_VALUES and sum(map(body.count, b",[{")) > limits.JSON_VALUES:
+        raise TooLarge(f"the JSON has over {limits.JSON_VALUES:,} commas and brackets")
+    try:
+        return schema.model_validate_json(body)
+    except ValidationError as error:
+        raise BadInput(explain(error)) from None
+
+
+def _from_base64(text: str) -> bytes:
+    """Either alphabet, wrapped in lines or not, padded or not."""
+    data = text.encode()
+    if data.startswith(b"data:"):
+        data = data.partition(b",")[2]
+    data = data.translate(URL_SAFE_TO_STANDARD, b" \t\r\n")
+    try:
+        return binascii.a2b_base64(data + b"=" * (-len(data) % 4), strict_mode=True)
+    except binascii.Error:
+        raise BadInput("data: not base64. Send the file itself; no URL is ever fetched") from None

@@ -1,0 +1,1 @@
+"""The HTTP routes: `table` declares them, and the other modules answer or describe them."""

@@ -1,0 +1,138 @@
+"""Every route, declared once for the dispatcher, OpenAPI and BentoML's clients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitoring import messages
+from monitoring.status import Status
+from service import schemas
+from service.http.access import Need
+
+JSON = "application/json"
+FORM = "multipart/form-data"
+TEXT = {"type": "string"}
+FILE = {"type": "string", "format": "binary"}
+CONTEXT_HEADERS = {
+    "X-Groups": "The input's groups, as `site=lobby,shift=night`.",
+    "X-Subject": "Inputs with one subject are not independent evidence.",
+    "X-Input-Id": "The caller's own key. A prompt retry with the same key counts once.",
+}
+
+Content = Mapping[str, Any]
+"""By media type: a type that pydantic knows, or a JSON schema as a dict."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Route:
+    path: str
+    summary: str
+    need: Need = Need.NOTHING
+    takes: Content = field(default_factory=dict)
+    gives: Content = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def method(self) -> str:
+        return "POST" if self.takes else "GET"
+
+    @property
+    def name(self) -> str:
+        return self.path.strip("/").replace("/", "_")
+
+
+def routes(kind: str | None, *, protected: bool) -> list[Route]:
+    """The routes for a model of this `kind` of input; with None, for a monitor alone."""
+    return [*(_prediction_routes(kind, protected) if kind else ()), *_monitor_routes()]
+
+
+def _prediction_routes(kind: str, protected: bool) -> list[Route]:
+    one: Content = {"application/octet-stream": FILE, FORM: _form(FILE), JSON: schemas.FileUpload}
+    if kind == "text":
+        one = {JSON: schemas.TextUpload, "text/plain": TEXT, FORM: _form(FILE)}
+    several = {FORM: _form({"type": "array", "items": FILE}), JSON: schemas.BatchUpload}
+
+    def route(path: str, summary: str, takes: Content, gives: Any) -> Route:
+        return Route(
+            path=path,
+            summary=summary,
+            need=Need.WRITE if protected else Need.NOTHING,
+            takes=takes,
+            gives={JSON: gives},
+            headers=CONTEXT_HEADERS,
+        )
+
+    faces = route("/predict/faces", "Classify every face in a photo", one, schemas.FacePredictions)
+    return [
+        route("/predict", "Classify one input", one, schemas.Prediction),
+        route("/predict/batch", "Classify several inputs", several, schemas.BatchPredictions),
+        *([faces] if kind == "image" else []),
+        Route(path="/model", summary="The served model", gives={JSON: schemas.ModelSummary}),
+    ]
+
+
+def _monitor_routes() -> list[Route]:
+    return [
+        Route(
+            path="/feedback",
+            summary="Give the true labels of earlier predictions",
+            need=Need.WRITE,
+            takes={JSON: messages.Feedback | list[messages.Feedback], "text/csv": TEXT},
+            gives={JSON: messages.FeedbackResult},
+        ),
+        Route(
+            path="/feedback/export",
+            summary="The labels collected so far, as a manifest for training",
+            need=Need.WRITE,
+            gives={"text/csv": TEXT},
+        ),
+        Route(
+            path="/events",
+            summary="Record predictions that were made elsewhere",
+            need=Need.WRITE,
+            takes={JSON: messages.Event | list[messages.Event], "text/csv": TEXT},
+            gives={JSON: messages.EventsResult},
+        ),
+        Route(
+            path="/status",
+            summary="Alerts and figures for each model version",
+            need=Need.READ,
+            gives={JSON: Status},
+        ),
+        Route(
+            path="/reference",
+            summary="What live traffic is compared with",
+            need=Need.READ,
+            gives={JSON: messages.References},
+        ),
+        Route(
+            path="/reference/adopt",
+            summary="Make a span of live traffic the reference",
+            need=Need.WRITE,
+            takes={JSON: messages.AdoptRequest},
+            gives={JSON: messages.Reference},
+        ),
+        Route(
+            path="/reference/revert",
+            summary="Undo the last adoption",
+            need=Need.WRITE,
+            takes={JSON: messages.RevertRequest},
+            gives={JSON: messages.Reference},
+        ),
+        Route(
+            path="/metrics",
+            summary="Prometheus metrics; the group series need a token",
+            gives={"text/plain": TEXT},
+        ),
+        Route(path="/livez", summary="Liveness probe", gives={"text/plain": TEXT}),
+        Route(path="/readyz", summary="Readiness probe", gives={"text/plain": TEXT}),
+    ]
+
+
+def _form(file: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {"file": file} | dict.fromkeys(schemas.About.model_fields, TEXT),
+        "required": ["file"],
+        "additionalProperties": False,
+    }

@@ -1,0 +1,107 @@
+"""Real servers for tests, each with its own port, state folder and BentoML home."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+    log: Path
+    http: httpx.Client
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+
+    def total(self, name, **labels):
+        """The sum of a metric's samples that carry these labels; `class_` stands for `class`."""
+        wanted = {key.rstrip("_"): value for key, value in labels.items()}.items()
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.http.get("/metrics").text)
+            for sample in family.samples
+            if sample.name == name and wanted <= sample.labels.items()
+        )
+
+    def alerts(self):
+        return {alert["alert"] for alert in self.http.get("/status").json()["alerts"]}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    """Poll until `condition()` is truthy, and give its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+def environment(folder, env=None):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("EVENHAND_")}
+    own = {"BENTOML_HOME": folder / "bentoml", "EVENHAND_STATE": folder / "state"}
+    return inherited | {name: str(value) for name, value in (own | (env or {})).items()}
+
+
+@contextmanager
+def running(arguments, folder, *, env=None, port=None, cwd=None):
+    """Run any command that takes `--port`, until it answers /readyz."""
+    port = port or free_port()
+    folder.mkdir(parents=True, exist_ok=True)
+    log = folder / f"server-{port}.log"
+    variables = environment(folder, env)
+    token = variables.get("EVENHAND_TOKEN")
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [*map(str, arguments), "--port", str(port)],
+            env=variables,
+            cwd=cwd or folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    url = f"http://127.0.0.1:{port}"
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        with httpx.Client(base_url=url, headers=headers, timeout=120) as http:
+
+            def ready():
+                assert process.poll() is None, log.read_text()
+                with suppress(httpx.TransportError):
+                    return http.get("/readyz", timeout=2).is_success
+
+            wait_for(ready, 180)
+            yield Server(url, process, log, http)
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(40)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def serve(folder, *, model="faces", workers=2, env=None, command="serve", options=(), port=None):
+    """`evenhand serve`, or with `command="monitor"` that command and its `options`."""
+    arguments = [model, "--workers", workers] if command == "serve" else []
+    return running([BIN / "evenhand", command, *arguments, *options], folder, env=env, port=port)

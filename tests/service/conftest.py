@@ -1,0 +1,34 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from service.welcome import SAMPLE
+from tests.servers import serve
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """One open server with two workers. Tests share it, so each counts under its own group."""
+    with serve(tmp_path_factory.mktemp("server")) as running:
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture(scope="session")
+def face():
+    return SAMPLE.read_bytes()
+
+
+@pytest.fixture(scope="session")
+def pictures():
+    """Forty different small JPEGs."""
+    random = np.random.default_rng(0)
+    drawn = np.asarray(Image.open(SAMPLE), float)
+    files = []
+    for _ in range(40):
+        pixels = drawn * random.uniform(0.5, 1) + random.normal(0, 25, drawn.shape)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG")
+        files.append(file.getvalue())
+    return files
