@@ -1,0 +1,1 @@
+"""Measurements beside peers. Run each from the repository root: `python -m benchmarks.NAME`."""

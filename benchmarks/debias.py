@@ -1,0 +1,127 @@
+"""What `--debias sex` does on CREMA-D, cross-validated over all of its speakers.
+
+python -m benchmarks.debias cremad.zip FOLDER --jobs 16
+
+It fits 20 networks a seed, so use a GPU. Each fit's predictions are kept in FOLDER, and a second
+run does only what is missing.
+"""
+
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from service.inputs.kinds import SpeechInput
+from training.data import Examples, open_dataset
+from training.data.examples import decode
+from training.recipe import Recipe
+
+FOLDS = 5
+RARE_IN_MEN = ("fear", "happy", "sad")
+KEPT_OF_THE_RARE = 0.05
+RESAMPLES = 2000
+ARMS = tuple(product(("lopsided", "natural"), ("plain", "debiased")))
+FIGURES = ("Accuracy", "Women", "Men", "Gap", "Gap by class")
+
+_clips: Examples
+"""Set before the workers fork, so that they share it."""
+
+
+def are_men(clips: Examples) -> NDArray[np.bool_]:
+    sex = clips.groups["sex"]
+    return np.asarray(sex.codes == sex.values.index("male"))
+
+
+def speakers(clips: Examples) -> NDArray[np.intp]:
+    assert clips.subject is not None
+    return np.unique(clips.subject, return_inverse=True)[1]
+
+
+def folds(clips: Examples) -> NDArray[np.intp]:
+    """Each clip's fold. Speakers are dealt in turn, the women and then the men."""
+    return np.unique(are_men(clips) * len(clips) + speakers(clips), return_inverse=True)[1] % FOLDS
+
+
+def lopsided(clips: Examples) -> NDArray[np.bool_]:
+    """The clips that remain when men are seldom heard afraid, happy or sad."""
+    rare = are_men(clips) & np.isin(np.array(clips.classes)[clips.labels], RARE_IN_MEN)
+    return np.asarray(~rare | (np.random.default_rng(0).random(len(clips)) < KEPT_OF_THE_RARE))
+
+
+def predict_fold(file: Path, data: str, method: str, fold: int, recipe: Recipe) -> None:
+    from training.backend import choose_device
+    from training.fit import fit
+    from training.networks import logits_of
+
+    held_out = folds(_clips) == fold
+    train = _clips[~held_out & (lopsided(_clips) | (data == "natural"))]
+    recipe = recipe.model_copy(update={"debias": "sex" if method == "debiased" else None})
+    # The fit is shown training clips as its validation, so the fold has no say in its weights.
+    network, _ = fit(train, train[::40], SpeechInput(), recipe, device=choose_device("auto"))
+    np.save(file, logits_of(network, _clips[held_out].arrays).argmax(axis=1))
+
+
+def resampled(clips: Examples, right: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`FIGURES` in points: for the speakers as they are, and then for each resample of them."""
+    speaker = speakers(clips)
+    shape = (speaker.max() + 1, 2, len(clips.classes))
+    hits, rows = np.zeros(shape), np.zeros(shape)
+    cells = speaker, are_men(clips).astype(int), clips.labels
+    np.add.at(hits, cells, right)
+    np.add.at(rows, cells, 1)
+    draws = np.random.default_rng(0).multinomial(shape[0], [1 / shape[0]] * shape[0], RESAMPLES)
+    hits, rows = (np.tensordot([np.ones(shape[0]), *draws], x, axes=1) for x in (hits, rows))
+    women, men = (hits.sum(axis=2) / rows.sum(axis=2)).T
+    by_class = np.abs(np.diff(hits / rows, axis=1)).mean(axis=(1, 2))
+    accuracy = hits.sum(axis=(1, 2)) / rows.sum(axis=(1, 2))
+    return 100 * np.stack([accuracy, women, men, women - men, by_class], axis=1)
+
+
+def row(title: str, figures: NDArray[np.float64]) -> str:
+    bounds = zip(figures[0], *np.percentile(figures[1:], [2.5, 97.5], axis=0), strict=True)
+    return (
+        " | ".join([f"| {title}", *("{:.1f} ({:.1f} to {:.1f})".format(*b) for b in bounds)]) + " |"
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=Path)
+@click.argument("folder", type=Path)
+@click.option("--jobs", default=1, help="Fits at a time.")
+@click.option("--seeds", default=1, help="Repeats of the whole cross-validation.")
+@click.option("--epochs", default=40)
+def main(data: Path, folder: Path, jobs: int, seeds: int, epochs: int) -> None:
+    global _clips
+    _clips = decode(open_dataset(data, groups=("sex",), subject="speaker"), SpeechInput())
+    folder.mkdir(parents=True, exist_ok=True)
+    runs = {
+        (seed, arm, fold): folder / f"{'-'.join(arm)}-{epochs}-epochs-seed-{seed}-fold-{fold}.npy"
+        for seed, arm, fold in product(range(seeds), ARMS, range(FOLDS))
+    }
+    with ProcessPoolExecutor(jobs, get_context("fork")) as pool:
+        fits = [
+            pool.submit(predict_fold, file, *arm, fold, Recipe(epochs=epochs, seed=seed))
+            for (seed, arm, fold), file in runs.items()
+            if not file.exists()
+        ]
+        for one in fits:
+            one.result()
+
+    right = {arm: np.zeros(len(_clips)) for arm in ARMS}
+    for (_, arm, fold), file in runs.items():
+        held_out = folds(_clips) == fold
+        right[arm][held_out] += (np.load(file) == _clips.labels[held_out]) / seeds
+    print("| Training set | " + " | ".join(FIGURES) + " |\n" + "|---" * (len(FIGURES) + 1) + "|")
+    for name in ("lopsided", "natural"):
+        plain, debiased = (resampled(_clips, right[name, how]) for how in ("plain", "debiased"))
+        print(row(name.capitalize(), plain))
+        print(row("With `--debias sex`", debiased))
+        print(row("Change", debiased - plain))
+
+
+if __name__ == "__main__":
+    main()

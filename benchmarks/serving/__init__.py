@@ -1,0 +1,1 @@
+"""Evenhand beside other servers of the same model, under `wrk`."""

@@ -1,0 +1,68 @@
+"""The served network on each engine that a peer uses, on one thread, as Evenhand runs its own.
+
+Peers share Evenhand's decoder, which is quicker than the usual Pillow call.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from service.artefact import Artefact
+
+ONNX_FILE = "network.onnx"
+
+
+def classifier(engine: str) -> Callable[[list[bytes]], list[dict]]:
+    artefact = Artefact.open(Path(os.environ["BENCHMARK_MODEL"]))
+    spec, classes = artefact.manifest.input, artefact.manifest.classes
+    scores = {"tensorflow": _tensorflow, "onnx": _onnx, "litert": _litert}[engine](artefact)
+    scores(np.zeros((1, *spec.shape), spec.dtype))
+
+    def classify(files: list[bytes]) -> list[dict]:
+        rows = scores(np.stack([spec.decode(file).array for file in files]))
+        return [
+            {"label": classes[best], "scores": dict(zip(classes, row, strict=True))}
+            for best, row in zip(rows.argmax(axis=1).tolist(), rows.tolist(), strict=True)
+        ]
+
+    return classify
+
+
+def traced(artefact: Artefact):
+    import keras
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    network = keras.saving.load_model(artefact.network_file, compile=False)
+    spec = artefact.manifest.input
+    signature = [tf.TensorSpec((None, *spec.shape), spec.dtype, name="input")]
+
+    @tf.function(input_signature=signature)
+    def scores(batch):
+        return tf.nn.softmax(network(tf.cast(batch, network.inputs[0].dtype), training=False))
+
+    return scores, signature
+
+
+def _tensorflow(artefact: Artefact):
+    scores, _ = traced(artefact)
+    return lambda batch: scores(batch).numpy()
+
+
+def _onnx(artefact: Artefact):
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(artefact.folder / ONNX_FILE, options)
+    return lambda batch: session.run(None, {"input": batch})[0]
+
+
+def _litert(artefact: Artefact):
+    from service.engine import Engine
+
+    return Engine(artefact).scores

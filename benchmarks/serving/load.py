@@ -1,0 +1,58 @@
+"""Load from `wrk`, and the real inputs that it sends."""
+
+import csv
+import json
+import os
+import random
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+DATA = Path(os.environ.get("EVENHAND_DATA", Path(__file__).parents[3] / "shared" / "data"))
+SCRIPT = Path(__file__).with_name("requests.lua")
+
+
+class Load(NamedTuple):
+    rate: float
+    median_ms: float
+    p99_ms: float
+    errors: int
+
+
+def inputs(kind: str, count: int = 3000) -> list[bytes]:
+    """Different files of one kind, in a seeded random order."""
+    choose = random.Random(0)
+    if kind == "text":
+        with (DATA / "goemotions.csv").open(newline="", encoding="utf-8") as file:
+            return choose.sample([row["text"].encode() for row in csv.DictReader(file)], count)
+    name, prefix = {"image": ("fer2013.zip", "test/"), "speech": ("cremad.zip", "")}[kind]
+    with zipfile.ZipFile(DATA / name) as archive:
+        names = [n for n in archive.namelist() if prefix in n and not n.endswith(("/", ".csv"))]
+        return [archive.read(each) for each in choose.sample(names, count)]
+
+
+def wrk(requests: Iterable[httpx.Request], *, connections: int, seconds: int) -> Load:
+    with tempfile.NamedTemporaryFile() as file:
+        for request in requests:
+            lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+            lines += [b"%s: %s" % header for header in request.headers.raw]
+            whole = b"\r\n".join([*lines, b"", request.read()])
+            file.write(b"%d\n%s" % (len(whole), whole))
+        file.flush()
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"-s{SCRIPT}"]
+        command = ["wrk", *options, str(request.url), "--", file.name]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return Load(**json.loads(output.splitlines()[-1]))
+
+
+def typical(requests: list[httpx.Request], *, connections: int, seconds: int, runs: int) -> Load:
+    """The run with the median rate. A run with any failed request is no measurement."""
+    loads = sorted(wrk(requests, connections=connections, seconds=seconds) for _ in range(runs))
+    if failed := sum(load.errors for load in loads):
+        raise SystemExit(f"{failed} requests to {requests[0].url} failed")
+    return loads[runs // 2]

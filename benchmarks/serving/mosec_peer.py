@@ -1,0 +1,31 @@
+"""mosec with two workers: `python -m benchmarks.serving.mosec_peer --port PORT`."""
+
+import os
+
+import mosec
+import orjson
+
+from benchmarks.serving.engines import classifier
+
+BATCH = int(os.environ["BENCHMARK_BATCH"])
+
+
+class Worker(mosec.Worker):
+    def __init__(self):
+        super().__init__()
+        self.classify = classifier(os.environ["BENCHMARK_ENGINE"])
+
+    def deserialize(self, data):
+        return data
+
+    def serialize(self, data):
+        return orjson.dumps(data)
+
+    def forward(self, data):
+        return self.classify(data) if BATCH > 1 else self.classify([data])[0]
+
+
+if __name__ == "__main__":
+    server = mosec.Server()
+    server.append_worker(Worker, num=2, max_batch_size=BATCH, max_wait_time=1, route="/predict")
+    server.run()

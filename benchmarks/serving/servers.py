@@ -1,0 +1,117 @@
+"""Start each contender with two workers, and time its start and weigh its memory."""
+
+import base64
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.servers import BIN, free_port
+
+ROOT = Path(__file__).parents[2]
+GROUPS = ("site=lobby", "site=gate", "site=hall")
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: list
+    env: Mapping[str, str] = field(default_factory=dict)
+    takes_list: bool = False
+
+    def request(self, url: str, file: bytes) -> httpx.Request:
+        if self.takes_list:
+            body = {"files": [base64.b64encode(file).decode()]}
+            return httpx.Request("POST", f"{url}/predict", json=body)
+        headers = {"Content-Type": "application/octet-stream", "X-Groups": GROUPS[len(file) % 3]}
+        return httpx.Request("POST", f"{url}/predict", content=file, headers=headers)
+
+
+@dataclass(frozen=True)
+class Running:
+    url: str
+    process: psutil.Process
+    start_seconds: float
+
+    def megabytes(self) -> float:
+        """Proportional set size of every process of the server."""
+        family = [self.process, *self.process.children(recursive=True)]
+        return sum(each.memory_full_info().pss for each in family) / 1e6
+
+
+def evenhand(model: str, name: str = "Evenhand") -> Contender:
+    return Contender(name, [BIN / "evenhand", "serve", model, "--workers", "2"])
+
+
+def unmonitored(model: str) -> Contender:
+    command = [*_bentoml("benchmarks.serving.unmonitored:Classifier"), f"--arg=model={model}"]
+    return Contender("Evenhand, monitoring cut out", command, {"EVENHAND_WORKERS": "2"})
+
+
+def bentoml(*, batching: bool) -> Contender:
+    name = "BentoML, TensorFlow" + ", adaptive batching" * batching
+    service = "Batching" if batching else "Plain"
+    return Contender(
+        name, _bentoml(f"benchmarks.serving.bentoml_peer:{service}"), takes_list=batching
+    )
+
+
+def mosec(engine: str, title: str, *, batch: int = 16) -> Contender:
+    command = [sys.executable, "-m", "benchmarks.serving.mosec_peer", "--address", "127.0.0.1"]
+    command += ["--log-level", "error", "--timeout", "30000"]
+    name = f"mosec, {title}" + ", no batching" * (batch == 1)
+    return Contender(name, command, {"BENCHMARK_ENGINE": engine, "BENCHMARK_BATCH": str(batch)})
+
+
+@contextmanager
+def started(contender: Contender, file: bytes) -> Iterator[Running]:
+    """Start-up runs from the command to the first prediction."""
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    with (
+        tempfile.TemporaryDirectory() as state,
+        tempfile.TemporaryFile() as log,
+        httpx.Client(timeout=120) as http,
+    ):
+        env = os.environ | {"EVENHAND_STATE": state, "BENTOML_DO_NOT_TRACK": "true"}
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            [*contender.command, "--port", str(port)],
+            env=env | dict(contender.env),
+            cwd=ROOT,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            while not _answers(http, contender.request(url, file)):
+                if process.poll() is not None or time.perf_counter() - began > 180:
+                    log.seek(0)
+                    raise SystemExit(f"{contender.name} did not start:\n{log.read().decode()}")
+                time.sleep(0.02)
+            yield Running(url, psutil.Process(process.pid), time.perf_counter() - began)
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(30)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _answers(http: httpx.Client, request: httpx.Request) -> bool:
+    try:
+        return http.send(request).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _bentoml(service: str) -> list:
+    return [BIN / "bentoml", "serve", service, "--host", "127.0.0.1"]

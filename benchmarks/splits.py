@@ -1,0 +1,73 @@
+"""What a random split of video frames claims, and what holds on a run that was not trained on.
+
+    python -m benchmarks.splits asl.zip --epochs 15 --jobs 8
+
+DATA has no splits, and its manifest names each frame's `run`. Every row is a fit of the default
+net, chosen on its validation split and scored on its test split.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from service.inputs.kinds import ImageInput
+from training.columns import columns, percent
+from training.data import Dataset, open_dataset, prepare
+from training.data.examples import decode
+from training.data.splits import HELD_OUT
+from training.recipe import Recipe
+from training.trials import Trial, run_trials
+
+SPEC = ImageInput(height=64, width=64, channels=3)
+
+
+def trials(dataset: Dataset, recipe: Recipe, folds: int) -> Iterator[Trial]:
+    assert dataset.subjects
+    random = np.random.default_rng(0)
+    sides = random.choice(3, len(dataset), p=[1 - 2 * HELD_OUT, HELD_OUT, HELD_OUT])
+    frames = decode(dataset, SPEC)
+    train, validation, test = (frames[sides == side] for side in range(3))
+    yield Trial("random split", train, validation, SPEC, recipe, test)
+
+    made = prepare(replace(dataset, subjects=None), SPEC)
+    yield Trial("default split", made.train, made.validation, SPEC, recipe, made.test)
+
+    runs, count = dataset.subjects.codes, len(dataset.subjects.values)
+    for equalise in (False, True):
+        spec = SPEC.model_copy(update={"equalise": equalise})
+        frames = decode(dataset, spec) if equalise else frames
+        for lighting, fold in product((False, True), range(folds)):
+            run = fold * count // folds
+            tested, validated = runs == run, runs == (run + 1) % count
+            name = f"held-out run{', lighting' * lighting}{', equalised' * equalise}"
+            varied = recipe.model_copy(update={"lighting": lighting})
+            train = frames[~tested & ~validated]
+            yield Trial(name, train, frames[validated], spec, varied, frames[tested])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--folds", type=int, default=3, help="how many runs to hold out in turn")
+    parser.add_argument("--jobs", type=int, default=1)
+    given = parser.parse_args()
+    dataset = open_dataset(given.data, subject="run")
+    planned = list(trials(dataset, Recipe(epochs=given.epochs), given.folds))
+    accuracies: dict[str, list[float]] = {}
+    for trial, outcome in zip(planned, run_trials(planned, jobs=given.jobs), strict=True):
+        accuracies.setdefault(trial.name, []).append(outcome.scores.accuracy)
+    rows = (
+        [name, percent(fmean(each)), ", ".join(map(percent, each))]
+        for name, each in accuracies.items()
+    )
+    print(columns(["test items", "accuracy", "each fold"], *rows))
+
+
+if __name__ == "__main__":
+    main()
