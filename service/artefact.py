@@ -43,6 +43,8 @@ class Provenance(_Record):
     leaked: int = 0
     """Validation items with a twin in train, which calibration and the reference leave out."""
     groups: tuple[str, ...] = ()
+    subject: str | None = None
+    """The column that named each item's subject."""
 
 
 class Manifest(_Record):

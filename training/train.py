@@ -118,6 +118,7 @@ def _export_from(
             counts={split: class_counts(items) for split, items in splits.items() if len(items)},
             leaked=int(prepared.validation.leaked.sum()),
             groups=tuple(dataset.groups),
+            subject=dataset.subject_column,
         ),
         recipe=fitted.recipe.model_dump(mode="json"),
         device=fitted.device,
