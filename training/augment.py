@@ -19,6 +19,8 @@ EXPOSURE = 0.22
 SIDE_LIGHT = 0.1
 COLOUR_CAST = 0.05
 CONTRAST = 0.15
+STILL_SHARE = 0.1
+"""Of the pictures, those that stay in place: resampling blurs, and served pictures are sharp."""
 HIDDEN_SHARE = 0.25
 """Of the pictures, those that get a grey patch."""
 
@@ -35,11 +37,12 @@ def _move(pictures: Any, strength: float, seed: Any, *, mirror: bool) -> Any:
     """Turn, zoom, stretch, shift and mirror about the centre, in one resampling."""
     height, width = pictures.shape[1:3]
     draws = keras.random.normal((6, ops.shape(pictures)[0]), dtype="float32", seed=seed)
-    turn, zoom, stretch, right, down, side = ops.unstack(draws * strength)
+    moved = keras.random.uniform(ops.shape(pictures)[:1], dtype="float32", seed=seed) > STILL_SHARE
+    turn, zoom, stretch, right, down = ops.unstack(ops.where(moved, draws[:5] * strength, 0.0))
     across = ops.exp(ZOOM * zoom + STRETCH * stretch)
     along = ops.exp(ZOOM * zoom - STRETCH * stretch)
     if mirror:
-        across = ops.where(side < 0, -across, across)
+        across = ops.where(draws[5] < 0, -across, across)
     cos, sin = ops.cos(TURN * turn), ops.sin(TURN * turn)
     a0, a1, b0, b1 = across * cos, -across * sin, along * sin, along * cos
     x, y = (width - 1) / 2, (height - 1) / 2

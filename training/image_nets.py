@@ -16,10 +16,13 @@ Shape = tuple[int, ...]
 def fast(shape: Shape, classes: int) -> Any:
     """A small residual network of plain convolutions, which int8 speeds up best."""
     pixels, x = _pixels(shape)
-    x = convolve(x, 32, stride=2)
-    x = convolve(x, 32, stride=1 if max(shape[:2]) <= 64 else 2)
-    for filters, depth in ((64, 2), (128, 2), (256, 1)):
-        x = residual(convolve(x, filters, stride=2), depth)
+    x = convolve(x, 32, kernel=5, stride=2)
+    while max(x.shape[1:3]) > 32:
+        x = convolve(x, 32, stride=2)
+    for filters, blocks in ((64, 1), (96, 2), (160, 1)):
+        x = convolve(x, filters, stride=2)
+        for _ in range(blocks):
+            x = residual(x, 2)
     return _logits(pixels, layers.GlobalAveragePooling2D()(x), classes)
 
 

@@ -80,9 +80,20 @@ class Learner(keras.Model):  # type: ignore[misc]
         return -ops.sum(targets * weights * ops.log_softmax(logits + offsets), axis=1)
 
     def _disagreement(self, logits: Any, arrays: Any) -> Any:
-        """Distillation (Hinton et al. 2015), with the teachers shown the very same pictures."""
-        opinions = [ops.cast(one(arrays, training=False), "float32") for one in self.teachers]
-        taught = ops.stop_gradient(ops.mean(ops.stack(opinions), axis=0)) / TEACHING_TEMPERATURE
-        learnt = ops.log_softmax(logits / TEACHING_TEMPERATURE)
-        divergence = ops.sum(ops.softmax(taught) * (ops.log_softmax(taught) - learnt), axis=1)
-        return TEACHING_TEMPERATURE**2 * divergence
+        """Distillation (Hinton et al. 2015), with the teachers shown the very same pictures.
+
+        They share out the batch. The gradient is linear in a teacher's probabilities, so on
+        average it is that of their ensemble, at the cost of one teacher.
+        """
+        turns = [slice(first, None, len(self.teachers)) for first in range(len(self.teachers))]
+        opinions = [
+            ops.cast(teacher(arrays[turn], training=False), "float32")
+            for teacher, turn in zip(self.teachers, turns, strict=True)
+        ]
+        taught, learnt = (
+            ops.log_softmax(ops.concatenate(parts) / TEACHING_TEMPERATURE)
+            for parts in (opinions, [logits[turn] for turn in turns])
+        )
+        taught = ops.stop_gradient(taught)
+        divergence = ops.sum(ops.exp(taught) * (taught - learnt), axis=1)
+        return TEACHING_TEMPERATURE**2 * ops.mean(divergence)
