@@ -1,14 +1,21 @@
 """Logs in files: CSV, JSON Lines or Parquet. Importing this loads Arrow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from monitoring.errors import BadInput, TooLarge
 from monitoring.log import MISSING, Column, Log
-from monitoring.logformat import COLUMNS, class_index, find_class, parse_log, prefixed
-from monitoring.tables import Table, read_table, stream_table, write_csv
+from monitoring.logformat import (
+    COLUMNS,
+    PREDICTED_COLUMNS,
+    class_index,
+    find_class,
+    parse_log,
+    score_columns,
+)
+from monitoring.tables import Table, read_table, write_csv
 from monitoring.tables.names import fold
 from monitoring.tables.reading import Source
 
@@ -17,36 +24,35 @@ MAX_CLASSES = 10_000
 
 def read_log(source: Source, *, classes: Sequence[str] | None = None) -> Log:
     """A whole log, such as a reference. Unless they are given, its classes are those it names."""
-    table = read_table(source, expect=COLUMNS)
-    log = parse_log(table, classes or named_classes([table], labels=True))
+    return whole_log(read_table(source, expect=COLUMNS), classes)
+
+
+def whole_log(table: Table, classes: Sequence[str] | None = None) -> Log:
+    log = parse_log(table, classes or named_classes(table, labels=True))
     if not (log.predicted != MISSING).any():
         raise BadInput(f"{table.origin.name} has no predictions")
     return log
 
 
-def stream_log(source: Source, *, classes: Sequence[str]) -> Iterator[tuple[Log, Table]]:
-    """A log of any length in pieces, each with the rows that it was made from."""
-    for table in stream_table(source, expect=COLUMNS):
-        yield parse_log(table, classes), table
-
-
 def named_classes(
-    tables: Iterable[Table], *, known: Sequence[str] = (), labels: bool = False
+    table: Table, *, known: Sequence[str] = (), labels: bool = False
 ) -> tuple[str, ...]:
     """`known`, then the other classes that have scores or, with no scores, are predicted.
 
-    Reading stops at the first table with scores, as it must have a column for every class.
+    A column of scores that is empty belongs to another model in the same file.
     """
     classes = tuple(known)
-    for table in tables:
-        if scored := prefixed(table, "score"):
-            index = class_index(classes)
-            return (*classes, *(name for name in scored if find_class(name, index) == MISSING))
-        for column in filter(table.find, ("predicted", "label") if labels else ("predicted",)):
-            classes += _new_classes(table.column(column), classes)
-        if len(classes) > MAX_CLASSES:
-            raise TooLarge(f"{table.origin.name} names over {MAX_CLASSES:,} classes")
-    return (*known, *sorted(classes[len(known) :]))
+    index, scored = class_index(classes), score_columns(table)
+    new = [name for name in scored if find_class(name, index) == MISSING]
+    classes += tuple(name for name in new if not table.is_blank(scored[name]))
+    if all(map(table.is_blank, scored.values())):
+        columns = [table.find(*PREDICTED_COLUMNS), labels and table.find("label")]
+        for column in filter(None, columns):
+            classes += _new_classes(table.column(str(column)), classes)
+        classes = (*known, *sorted(classes[len(known) :]))
+    if len(classes) > MAX_CLASSES:
+        raise TooLarge(f"{table.origin.name} names over {MAX_CLASSES:,} classes")
+    return classes
 
 
 def _new_classes(column: Column, known: tuple[str, ...]) -> tuple[str, ...]:

@@ -15,9 +15,14 @@ from monitoring.log import MISSING, Column, Log
 from monitoring.tables import Table
 from monitoring.tables.names import fold
 
-COLUMNS = ("score_*", "predicted", "label", "group_*", "subject", "time", "usable", "id")
-"""What to `expect` in a log's header."""
+PREDICTED_COLUMNS = ("predicted", "prediction")
 TIME_COLUMNS = ("time", "timestamp")
+COLUMNS = (
+    *PREDICTED_COLUMNS,
+    *TIME_COLUMNS,
+    *("score_*", "label", "group_*", "subject", "usable", "id", "model", "version"),
+)
+"""What to `expect` in a log's header."""
 SUM_TOLERANCE = 0.05
 """Scores that were rounded may miss 1 by this much."""
 TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -33,7 +38,7 @@ def parse_log(
     index = class_index(tuple(classes))
     scores = _scores(table, index, classes)
     usable = _usable(table)
-    predicted = _classes(table, "predicted", index, classes)
+    predicted = _classes(table, table.find(*PREDICTED_COLUMNS), index, classes)
     if predicted is None and scores is None:
         raise BadInput(
             f"{table.origin.name} needs a column `predicted`, or `score_<class>` for every class;"
@@ -53,12 +58,45 @@ def parse_log(
         classes=tuple(classes),
         predicted=predicted,
         scores=scores,
-        label=_classes(table, "label", fine | index, classes),
+        label=_classes(table, table.find("label"), fine | index, classes),
         groups={name: table.column(spelt) for name, spelt in prefixed(table, "groups?").items()},
         subject=_hashed(table.column("subject")) if table.find("subject") else None,
         time=table.times(time) if time else None,
         usable=usable,
     )
+
+
+def split_versions(table: Table) -> dict[tuple[str, str], NDArray[np.intp]]:
+    """The indices of the rows by model and version, each empty where the row names none.
+
+    A model with no version may be a tag, `name:version`, as `/predict` answers.
+    """
+    absent = Column(np.full(len(table), MISSING, np.int32), ())
+    models, versions = (table.column(c) if table.find(c) else absent for c in ("model", "version"))
+    pairs = models.codes.astype(np.int64) << 32 | versions.codes.view(np.uint32)
+    order = np.argsort(pairs, kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1) if len(table) else []
+    names, numbers = (*models.values, ""), (*versions.values, "")
+    split: dict[tuple[str, str], NDArray[np.intp]] = {}
+    for rows in sorted(runs, key=lambda rows: rows[0]):
+        name, version = names[models.codes[rows[0]]], numbers[versions.codes[rows[0]]]
+        if not version:
+            name, _, version = name.partition(":")
+        held = split.get((name, version))
+        split[name, version] = rows if held is None else np.union1d(held, rows)
+    return split
+
+
+def score_columns(table: Table) -> dict[str, str]:
+    """By class. In JSON they may also be one object, `scores`."""
+    nested = prefixed(table, "scores")
+    answers = nested and table.find("confidence") and table.find("label")
+    if answers and not table.find(*PREDICTED_COLUMNS):
+        raise BadInput(
+            f"{table.origin.name} looks like answers of /predict, whose `label` is the"
+            " prediction; in a log `label` is the truth, so rename it to `predicted`"
+        )
+    return prefixed(table, "score") or nested
 
 
 def prefixed(table: Table, prefix: str) -> dict[str, str]:
@@ -93,9 +131,9 @@ def _some(classes: Iterable[str]) -> str:
 
 
 def _classes(
-    table: Table, name: str, index: Mapping[str, int], classes: Sequence[str]
+    table: Table, name: str | None, index: Mapping[str, int], classes: Sequence[str]
 ) -> NDArray[np.int32] | None:
-    if not table.find(name):
+    if name is None:
         return None
     column = table.column(name)
     known = [find_class(value, index) for value in column.values]
@@ -111,7 +149,7 @@ def _scores(
     table: Table, index: Mapping[str, int], classes: Sequence[str]
 ) -> NDArray[np.float32] | None:
     """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
-    columns = prefixed(table, "score")
+    columns = score_columns(table)
     if not columns:
         return None
     given = np.full((len(classes), len(table)), np.nan)

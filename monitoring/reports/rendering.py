@@ -30,7 +30,8 @@ def write_report(path: Path, template: str, *, package: str = SHARED, **values: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {f.__name__: f for f in (percent, points, whole, clock, mistakes)}
+    filters = (percent, percents, points, whole, clock, mistakes)
+    environment.filters |= {function.__name__: function for function in filters}
     page = environment.get_template(template).render(values)
     try:
         path.write_text(page, "utf-8", "replace")
@@ -40,6 +41,10 @@ def write_report(path: Path, template: str, *, package: str = SHARED, **values: 
 
 def percent(share: float | None, digits: int = 1) -> str:
     return ABSENT if share is None else f"{share:.{digits}%}"
+
+
+def percents(shares: dict[str, float]) -> dict[str, str]:
+    return {name: percent(share) for name, share in shares.items()}
 
 
 def points(difference: float | None) -> str:

@@ -68,6 +68,16 @@ class Table:
     def where(self, index: int) -> str:
         return f"{self.origin.name}, row {self.rows[index]}"
 
+    def take(self, indices: NDArray[np.intp]) -> Self:
+        """The rows at these indices, which must rise."""
+        if len(indices) == len(self):
+            return self
+        return replace(self, cells=self.cells.take(indices), rows=self.rows[indices])
+
+    def is_blank(self, name: str) -> bool:
+        """Whether no row has anything in this column."""
+        return bool(is_empty(self._cells(name)).all())
+
     def lenient(self) -> Self:
         """The same rows, but bad ones are noted in `refusals`, by index, and nothing is raised."""
         return replace(self, refusals={})

@@ -1,0 +1,157 @@
+"""Feeds a log to one monitor for each model version in it, a piece at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitoring.errors import BadInput, TooLarge
+from monitoring.figures.summary import summarise
+from monitoring.figures.tally import Tally
+from monitoring.figures.timeline import Timeline
+from monitoring.log import MISSING, Log, concatenate
+from monitoring.logfile import named_classes, whole_log
+from monitoring.logformat import COLUMNS, parse_log, score_columns, split_versions
+from monitoring.monitor import DEFAULTS, Monitor
+from monitoring.replay.result import PlayedVersion, Replay, tag
+from monitoring.status import VersionAlert
+from monitoring.tables import Table, read_table, stream_table
+from monitoring.tables.reading import Source, rereadable
+from monitoring.tolerances import Tolerances
+
+MAX_VERSIONS = 100
+CLUSTER_ROWS = 200_000
+"""The figures see a subject's rows together within a stretch of this many."""
+
+Version = tuple[str, str]
+
+
+def replay(
+    log: Source,
+    reference: Source,
+    tolerances: Tolerances = DEFAULTS,
+    *,
+    classes: Sequence[str] = (),
+    progress: Callable[[int], object] = lambda rows: None,
+) -> Replay:
+    """`classes` adds to those that the files name. `progress` is told each piece's length."""
+    name = "the log" if isinstance(log, bytes) else str(log)
+    log, references = rereadable(log), read_table(reference, expect=COLUMNS)
+    players = {
+        version: Player(version, whole_log(own, named), tolerances)
+        for version, (own, named) in _survey(log, name, references, classes).items()
+    }
+    rows, alerts = 0, []
+    for table in stream_table(log, expect=COLUMNS, name=name):
+        for version, indices in split_versions(table).items():
+            if version not in players:
+                raise BadInput(f"{table.where(indices[0])}: earlier rows name no model or version")
+            alerts += players[version].play(table.take(indices), rows + indices)
+        rows += len(table)
+        progress(len(table))
+    return Replay(
+        rows=rows,
+        alerts=sorted(alerts, key=lambda alert: alert.row),
+        models=[player.result() for player in players.values()],
+        notes=list(dict.fromkeys(note for player in players.values() for note in player.notes())),
+    )
+
+
+def _survey(
+    log: Source, name: str, references: Table, classes: Sequence[str]
+) -> dict[Version, tuple[Table, tuple[str, ...]]]:
+    """Each version's reference and classes. One piece tells all, if it has only scores to tell."""
+    found: dict[Version, tuple[Table, tuple[str, ...]]] = {}
+    for table in stream_table(log, expect=COLUMNS, name=name):
+        for version, indices in split_versions(table).items():
+            if version not in found:
+                if len(found) == MAX_VERSIONS:
+                    raise TooLarge(f"{name} has over {MAX_VERSIONS} model versions")
+                own = _reference_of(version, references)
+                found[version] = own, named_classes(own, known=classes, labels=True)
+            own, known = found[version]
+            found[version] = own, named_classes(table.take(indices), known=known)
+        if found and score_columns(table) and not table.find("model", "version"):
+            break
+    if not found:
+        raise BadInput(f"{name} has no predictions")
+    return found
+
+
+def _reference_of(version: Version, references: Table) -> Table:
+    """The rows of this version; else those of the only model, or of its model's last version."""
+    split = split_versions(references)
+    if len(split) < 2:
+        return references
+    of_model = [key for key in split if key[0] == version[0]]
+    if not of_model:
+        raise BadInput(
+            f"{references.origin.name} is of several models, and has no rows of"
+            f" {tag(*version) or 'one without a name'}"
+        )
+    return references.take(split[version if version in split else of_model[-1]])
+
+
+class Player:
+    """One version's monitor, and the figures of all its rows."""
+
+    def __init__(self, version: Version, reference: Log, tolerances: Tolerances) -> None:
+        self._model, self._version = version
+        self._reference = reference
+        self._monitor = Monitor(reference, tolerances)
+        self._tally = Tally(reference.classes)
+        self._untallied: list[Log] = []
+        self._history = Timeline(reference.classes, width=64)
+        self._rows = 0
+        self._forwards = self._backwards = 0
+
+    def play(self, table: Table, places: NDArray[np.intp]) -> list[VersionAlert]:
+        """`places` has each row's place in the whole log, from 0."""
+        log = parse_log(table, self._reference.classes)
+        alerts = [
+            VersionAlert(
+                **dict(alert) | {"row": places[max(alert.row - self._rows - 1, 0)] + 1},
+                model=self._model,
+                version=self._version,
+            )
+            for alert in self._monitor.play(log)
+        ]
+        self._rows += len(log)
+        answered = log.predicted != MISSING
+        self._history.add(places[answered].astype(np.float64), log.predicted[answered])
+        if log.time is not None:
+            self._forwards += int(np.count_nonzero(np.diff(log.time) > 0))
+            self._backwards += int(np.count_nonzero(np.diff(log.time) < 0))
+        self._untallied.append(self._monitor.groups.admit(replace(log, scores=None)))
+        if log.subject is None or sum(map(len, self._untallied)) >= CLUSTER_ROWS:
+            self._add_to_tally()
+        return alerts
+
+    def result(self) -> PlayedVersion:
+        self._add_to_tally()
+        status = self._monitor.status()
+        return PlayedVersion(
+            model=self._model,
+            version=self._version,
+            rows=self._rows,
+            state=status.state,
+            verdict=status.verdict,
+            active=status.alerts,
+            figures=summarise(self._tally),
+            history=self._history.points(),
+            reference=status.reference,
+        )
+
+    def notes(self) -> list[str]:
+        notes = []
+        if 3 * self._backwards > self._forwards:
+            notes.append("The rows are played in the file's order, which is not that of `time`.")
+        if not len(self._reference.labelled()):
+            notes.append("The reference has no labels, so the cause of a change is unknown.")
+        return notes
+
+    def _add_to_tally(self) -> None:
+        if self._untallied:
+            self._tally.add(concatenate(self._untallied))
+        self._untallied = []
