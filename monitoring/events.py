@@ -26,6 +26,18 @@ class ModelVersion:
     def tag(self) -> str:
         return f"{self.name}:{self.version}" if self.version else self.name
 
+    def class_of(self, label: str) -> str | None:
+        """The class that a label means, spelt in any way that a log may spell it."""
+        if label in self.classes:
+            return label
+        if label in self.aliases:
+            return self.aliases[label]
+        from monitoring.logformat import class_index, find_class  # loads Arrow
+
+        names = (*self.classes, *(fine for fine in self.aliases if fine not in self.classes))
+        code = find_class(label.strip(), class_index(names))
+        return None if code < 0 else self.class_of(names[code])
+
 
 class Context(NamedTuple):
     """What is known about one input, in the caller's own spelling."""

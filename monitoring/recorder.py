@@ -58,7 +58,7 @@ class Recorder:
         if not (serving and settings.redis_url):
             self._keeper = Keeper(folder, settings, server=self._server)
         self._line = Line(folder, self._link, monitor_here=self._keeper is not None)
-        self._desk = Desk(folder, settings, self._link, self._line, self._own)
+        self._desk = Desk(folder, settings, self._link, self._line, self._own, serving=serving)
         self._closing = threading.Event()
         self._pulse = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
         self._pulse.start()
@@ -73,6 +73,8 @@ class Recorder:
     ) -> Receipt:
         """Once this returns, no killed process can lose the batch. It never raises or waits."""
         now, count = time.time(), len(contexts)
+        if not count:
+            return Receipt([], True)
         cells: list[object] = []
         try:
             for groups, subject, input_id, usable in contexts:

@@ -33,6 +33,12 @@ class Series:
 class Snapshot:
     updated: float = 0.0
     expired_until: float = 0.0
+    foreign_ids: bool = False
+    """Events have brought ids of their own."""
+    standby: bool = False
+    """Another monitor is on duty."""
+    unsaved: dict[str, int] = field(default_factory=dict)
+    """The cursors that these figures reach, where they are ahead of the ledger's."""
     versions: list[list[Any]] = field(default_factory=list)
     """Every version that the ledger knows, described; the one in use comes first."""
     status: str = '{"alerts": [], "models": [], "updated": null}'

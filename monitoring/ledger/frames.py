@@ -7,7 +7,7 @@ from zlib import crc32
 PREDICTIONS: Final = 1
 """Float32 scores, and a flat JSON list: groups, input id, subject and usable for each row."""
 EVENTS: Final = 2
-"""`Rows`, packed."""
+"""`Rows` and their labels, packed."""
 LABELS: Final = 3
 """A JSON object: `labels`, and the `outcomes` that their sender was told."""
 MODEL: Final = 4

@@ -8,12 +8,17 @@ the caller chose, and is looked up in the index.
 import hmac
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2s
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 _ID = re.compile("[0-9a-f]{51}")
 _SIGNED = 35
+_UNRECORDED = "unrecorded-"
+_SIGN = -1 << 63
 
 
 class Ticket(NamedTuple):
@@ -60,7 +65,7 @@ class Signer:
 
 def unrecorded_ids(count: int) -> list[str]:
     """For answers that are not in the ledger; feedback that names one is `unknown`."""
-    return [f"unrecorded-{secrets.token_hex(12)}" for _ in range(count)]
+    return [_UNRECORDED + secrets.token_hex(12) for _ in range(count)]
 
 
 def fresh_address() -> int:
@@ -68,5 +73,28 @@ def fresh_address() -> int:
     return secrets.randbits(62) + 1
 
 
-def key_of(name: str) -> int:
-    return ~(int.from_bytes(blake2s(name.strip().encode(), digest_size=8).digest()) >> 1)
+def looks_minted(id_: str) -> bool:
+    """Whether some Evenhand gave this id out, as opposed to a caller of `/events`."""
+    return bool(_ID.fullmatch(id_.strip().lower())) or id_.startswith(_UNRECORDED)
+
+
+def input_keys(input_ids: Iterable[str]) -> NDArray[np.int64]:
+    return _keys(input_ids, b"input")
+
+
+def event_keys(ids: Iterable[str]) -> NDArray[np.int64]:
+    return _keys(ids, b"event")
+
+
+def within(model: int, keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The keys as the index holds them, where each version has its own."""
+    return keys ^ (model * 0x9E3779B97F4A7C15 & ~_SIGN)
+
+
+def _keys(names: Iterable[str], kind: bytes) -> NDArray[np.int64]:
+    blank, digests = blake2s(digest_size=8, person=kind), []
+    for name in names:
+        digest = blank.copy()
+        digest.update(name.strip().encode())
+        digests.append(digest.digest())
+    return np.frombuffer(b"".join(digests), "<i8") | _SIGN

@@ -100,3 +100,14 @@ class Rows:
 def unpack_texts(text: bytes) -> list[list[str | None]]:
     columns: list[list[str | None]] = orjson.loads(zlib.decompress(text))
     return columns
+
+
+def pack_events(rows: Rows, labels: NDArray[np.int32]) -> tuple[bytes, bytes]:
+    binary, text = rows.pack()
+    return labels.astype("<i4").tobytes() + binary, text
+
+
+def unpack_events(frame: Frame, *, classes: int) -> tuple[Rows, NDArray[np.int32]]:
+    """The rows, and the class of each one's label."""
+    labels = np.frombuffer(frame.binary, "<i4", frame.rows)
+    return Rows.unpack(frame.binary[labels.nbytes :], frame.text, classes=classes), labels

@@ -32,6 +32,8 @@ class Desk:
         link: Link,
         line: Line,
         own: Mapping[int, Announcement],
+        *,
+        serving: bool,
     ) -> None:
         self.journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
         self._kept_seconds = settings.ledger_days * DAY
@@ -39,7 +41,7 @@ class Desk:
         self._line = line
         self._own = own
         self._borrowers: dict[int, ModelVersion] = {}
-        self._takes_events = False
+        self._serving = serving
 
     def feedback(self, body: bytes) -> FeedbackResult:
         """What this acknowledges has reached the disk."""
@@ -49,7 +51,7 @@ class Desk:
             models=snapshot.models() | self._borrowers | self._own_models(),
             expired_until=max(snapshot.expired_until, now - self._kept_seconds),
             look_up=self._line.look_up,
-            foreign_ids=self._takes_events or not self._serving,
+            foreign_ids=snapshot.foreign_ids or not self._serving,
         )
         labels, result = judge.weigh(upload)
         outcomes, model = result.model_dump(exclude={"refusals"}), next(iter(self._own), 0)
@@ -70,7 +72,8 @@ class Desk:
         )
         with self._writing():
             for version, rows, packed in batches:
-                if model and version.key not in self._own and version.key not in self._borrowers:
+                told = version.key in self._borrowers and version.key in snapshot.models()
+                if model and version.key not in self._own and not told:
                     lent = self._own[model.key].reference
                     self.journal.announce(Announcement(version, lent, borrowed=True))
                     self._borrowers[version.key] = version

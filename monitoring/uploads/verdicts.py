@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 
 from monitoring.errors import BadInput
 from monitoring.events import ModelVersion
-from monitoring.ledger.ids import Signer, key_of, looks_minted
+from monitoring.ledger.ids import Signer, event_keys, input_keys, looks_minted
 from monitoring.ledger.spelling import spell
+from monitoring.live.line import ABSENT, EXPIRED
 from monitoring.messages import Feedback, FeedbackResult, Refusal
 from monitoring.uploads.feedback import Upload
-
-ABSENT, EXPIRED = 0, -1
-"""What a look-up gives in place of a model's key."""
 
 Sent = tuple[int, str, str, str]
 """A `Label` without its time."""
@@ -67,10 +65,10 @@ class Judge:
         if item.id and (ticket := self.signer.verify(item.id)):
             expired = ticket.time <= self.expired_until
             return ticket.address, EXPIRED if expired else ticket.model, True
-        if item.input_id:
-            return key_of(item.input_id), None, True
-        id_ = item.id or ""
-        return key_of(id_), None, self.foreign_ids and not looks_minted(id_)
+        foreign = self.foreign_ids and bool(item.id) and not looks_minted(item.id or "")
+        if item.input_id and not foreign:
+            return input_keys([item.input_id]).item(), None, True
+        return event_keys([item.id or ""]).item(), None, foreign
 
     def _fault(self, key: int, label: str) -> str | None:
         """Until its prediction comes, a label may be a class of any version."""
