@@ -63,7 +63,7 @@ def main() -> None:
                 print(
                     f"| {contender.name} | {busy.rate:,.0f} | {ours / busy.rate:.2f} "
                     f"| {busy.p99_ms:.1f} ms | {idle.median_ms:.2f} ms "
-                    f"| {server.start_seconds:.1f} s | {server.megabytes():,.0f} MB |",
+                    f"| {server.start_seconds:.1f} s | {servers.megabytes(server.process):,.0f} MB |",
                     flush=True,
                 )
 

@@ -42,10 +42,11 @@ class Running:
     process: psutil.Process
     start_seconds: float
 
-    def megabytes(self) -> float:
-        """Proportional set size of every process of the server."""
-        family = [self.process, *self.process.children(recursive=True)]
-        return sum(each.memory_full_info().pss for each in family) / 1e6
+
+def megabytes(server: psutil.Process) -> float:
+    """Proportional set size of every process of a server."""
+    family = [server, *server.children(recursive=True)]
+    return sum(each.memory_full_info().pss for each in family) / 1e6
 
 
 def evenhand(model: str, name: str = "Evenhand") -> Contender:
