@@ -31,18 +31,10 @@ def run(program, *arguments, **options):
 
 
 def compose(secrets):
-    variables = {"PATH": os.environ["PATH"], "EVENHAND_IMAGE": "faces:1"} | secrets
-    file = DEPLOY / "compose.yaml"
-    return run(
-        "docker-compose",
-        "--env-file",
-        os.devnull,
-        "-f",
-        file,
-        "config",
-        "--format=json",
-        env=variables,
-    )
+    no_engine = {"PATH": os.environ["PATH"], "DOCKER_HOST": f"unix://{os.devnull}"}
+    options = f"--env-file={os.devnull}", f"--file={DEPLOY / 'compose.yaml'}"
+    variables = no_engine | {"EVENHAND_IMAGE": "faces:1"} | secrets
+    return run("docker-compose", *options, "config", "--format=json", env=variables)
 
 
 def manifests(layout):
@@ -105,16 +97,14 @@ def kubectl(tmp_path_factory):
     if not all(map(which, ("etcd", "kube-apiserver", "kubectl", "openssl"))):
         pytest.skip("etcd, kube-apiserver, kubectl or openssl is not installed")
     folder = tmp_path_factory.mktemp("kubernetes")
-    store, peer, port = (
-        f"http://127.0.0.1:{free_port()}",
-        f"http://127.0.0.1:{free_port()}",
-        free_port(),
-    )
+    store, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    port = free_port()
     run("openssl", "genrsa", "-out", folder / "key.pem", "2048", check=True)
     (folder / "tokens.csv").write_text("test,test,1,system:masters\n")
     etcd = (
         f"etcd --listen-client-urls={store} --advertise-client-urls={store}"
-        f" --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+        f" --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}"
+        f" --initial-cluster=default={peer}"
     )
     api = (
         f"kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --secure-port={port}"

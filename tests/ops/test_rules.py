@@ -5,6 +5,9 @@ import pytest
 import yaml
 
 from monitoring.alerts import SEVERITIES
+from monitoring.grafana.boards import FOLDER
+from monitoring.metrics import FAMILIES
+from service.http.traffic import Traffic
 from tests.prometheus import CONFIGURATION, read
 
 ROOT = CONFIGURATION.parents[1]
@@ -55,3 +58,16 @@ def test_every_alert_has_its_runbook_and_every_runbook_its_alert():
     runbooks = re.findall(r"^### (\w+)$", (ROOT / "docs" / "runbooks.md").read_text(), re.MULTILINE)
     linked = {(rule["alert"], rule["annotations"]["runbook_url"]) for rule in ALERTS}
     assert linked == {(name, f"docs/runbooks.md#{name.lower()}") for name in runbooks}
+
+
+def test_rules_dashboards_and_runbooks_name_only_metrics_that_are_exported():
+    traffic = Traffic("faces", "1")
+    traffic.observe("/predict", 200, 0.1)
+    exported = {f"evenhand_{family}" for family in FAMILIES}
+    exported |= set(re.findall(r"^evenhand_\w+", traffic.exposition().decode(), re.MULTILINE))
+    exported |= {rule["record"] for rule in RULES if "record" in rule}
+    files = [*CONFIGURATION.glob("rules/*"), *FOLDER.iterdir(), ROOT / "docs" / "runbooks.md"]
+    text = " ".join(file.read_text() for file in files)
+    named = set(re.findall(r"(?:\w+:)?evenhand_\w+(?::\w+)?", text))
+    assert len(named) > 30
+    assert named <= exported

@@ -10,7 +10,7 @@ groups:
             evenhand_alert_state{alert="PredictionCollapse", state="firing", group=""}
           ) == 1
         for: 1m
-        # Outlasts a restart, and the groups' alerts below, so that neither sends a second page.
+        # Outlasts a restart, and the alerts below, which are silenced only while this one is on.
         keep_firing_for: 90s
         labels:
           severity: critical
@@ -33,9 +33,12 @@ groups:
           max by (job, model, version, attribute, group) (
             evenhand_alert_state{alert="PredictionCollapse", state="firing", group!=""}
           ) == 1
+          # A small group is the last to show a recovery, which must not be a second page.
+          unless on (job, model, version)
+          max_over_time(ALERTS{alertname="PredictionCollapse", scope="version", alertstate="firing"}[2m])
         # A group shows a general fault first. The whole version's alert gets time to overtake it.
         for: 80s
-        keep_firing_for: 30s
+        keep_firing_for: 70s
         labels:
           severity: critical
           scope: group
@@ -58,7 +61,7 @@ groups:
             evenhand_alert_state{alert="ModelDegraded", state="firing"}
           ) == 1
         for: 5m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
@@ -78,7 +81,7 @@ groups:
             evenhand_alert_state{alert="ClassMixDrift", state="firing"}
           ) == 1
         for: 15m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: info
         annotations:
@@ -97,7 +100,7 @@ groups:
             evenhand_alert_state{alert="GroupErrorGap", state="firing"}
           ) == 1
         for: 5m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
@@ -120,7 +123,7 @@ groups:
             evenhand_alert_state{alert="AccuracyDropped", state="firing"}
           ) == 1
         for: 5m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
@@ -141,7 +144,7 @@ groups:
             evenhand_alert_state{alert="ClassRecallLow", state="firing"}
           ) == 1
         for: 5m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:
@@ -160,7 +163,7 @@ groups:
             evenhand_alert_state{alert="InputsUnusable", state="firing"}
           ) == 1
         for: 5m
-        keep_firing_for: 2m
+        keep_firing_for: 1m
         labels:
           severity: warning
         annotations:

@@ -95,3 +95,24 @@ tests:
               runbook_url: docs/runbooks.md#predictioncollapse
               description: >-
                 faces:1 has collapsed for site=a"}b. In the last minute happy took 99% there.
+
+  - name: Groups that recover after the whole do not page, but one that stays collapsed does
+    interval: 10s
+    input_series:
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="faces", version="1", alert="PredictionCollapse", state="firing"}
+        values: 1x11 0x50
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="faces", version="1", alert="PredictionCollapse", state="firing", attribute="site", group="shop"}
+        values: 1x35 stale
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="faces", version="1", alert="PredictionCollapse", state="firing", attribute="site", group="dock"}
+        values: 1x60
+    alert_rule_test:
+      - {eval_time: 3m30s, alertname: PredictionCollapse, exp_alerts: []}
+      - {eval_time: 5m50s, alertname: PredictionCollapse, exp_alerts: []}
+      - eval_time: 7m
+        alertname: PredictionCollapse
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: group, job: evenhand, model: faces, version: "1", attribute: site, group: dock}
+            exp_annotations:
+              summary: One group's predictions have crowded onto few classes.
+              runbook_url: docs/runbooks.md#predictioncollapse
+              description: faces:1 has collapsed for site=dock.
