@@ -1,0 +1,78 @@
+"""One request, what its outcome means, and whether to send it again. There is no I/O here."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from evenhand.client.answers import Failure
+
+Result = TypeVar("Result")
+Outcome = httpx.Response | httpx.RequestError
+
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+TURNED_AWAY = (408, 429, 503)
+"""The server says that it did nothing."""
+LOST_ON_THE_WAY = (502, 504)
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
+
+
+class ClientError(Exception):
+    """The server refused, with this `status` and `code`; or `status` is None: no answer came."""
+
+    def __init__(self, message: str, code: str = "", status: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[Result]):
+    path: str
+    parse: Callable[[bytes], Result]
+    body: bytes | None = None
+    """None makes it a GET."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    counts_once: bool = True
+    """Whether it is harmless for the server to get it twice."""
+    hint: str = ""
+    """Added to the message of a 400."""
+
+    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+        method = "GET" if self.body is None else "POST"
+        return http.build_request(method, self.path, content=self.body, headers=self.headers)
+
+    def pause(self, outcome: Outcome, attempt: int) -> float | None:
+        """Seconds to wait before sending it again; None if that is useless or unsafe."""
+        if isinstance(outcome, httpx.Response):
+            again = outcome.status_code in TURNED_AWAY or (
+                self.counts_once and outcome.status_code in LOST_ON_THE_WAY
+            )
+            asked = outcome.headers.get("retry-after", "")
+        else:
+            again, asked = self.counts_once or isinstance(outcome, NEVER_SENT), ""
+        least = float(asked) if asked.isdecimal() else 0
+        if not again or least > LONGEST_PAUSE:
+            return None
+        return least + min(FIRST_PAUSE * 2 ** min(attempt, 8), LONGEST_PAUSE) * random.random()
+
+    def result(self, outcome: Outcome) -> Result:
+        url = outcome.request.url.copy_with(userinfo=b"")
+        if not isinstance(outcome, httpx.Response):
+            cause = str(outcome) or type(outcome).__name__
+            if isinstance(outcome, NEVER_SENT):
+                raise ClientError(f"cannot reach {url}: {cause}", "unreachable") from outcome
+            raise ClientError(f"no answer from {url}: {cause}", "no_answer") from outcome
+        status = outcome.status_code
+        try:
+            if outcome.is_success:
+                return self.parse(outcome.content)
+            error = Failure.model_validate_json(outcome.content).error
+        except ValidationError as invalid:
+            message = f"{url} answered {status} {outcome.reason_phrase}, but not as Evenhand does"
+            raise ClientError(message, "bad_answer", status) from invalid
+        raise ClientError(error.message + self.hint * (status == 400), error.code, status)
