@@ -22,7 +22,7 @@ from training.recipe import Recipe
 
 FOLDS = 5
 RARE_IN_MEN = ("fear", "happy", "sad")
-KEPT_OF_THE_RARE = 0.05
+ONE_IN = 20
 RESAMPLES = 2000
 ARMS = tuple(product(("lopsided", "natural"), ("plain", "debiased")))
 FIGURES = ("Accuracy", "Women", "Men", "Gap", "Gap by class")
@@ -49,7 +49,7 @@ def folds(clips: Examples) -> NDArray[np.intp]:
 def lopsided(clips: Examples) -> NDArray[np.bool_]:
     """The clips that remain when men are seldom heard afraid, happy or sad."""
     rare = are_men(clips) & np.isin(np.array(clips.classes)[clips.labels], RARE_IN_MEN)
-    return np.asarray(~rare | (np.random.default_rng(0).random(len(clips)) < KEPT_OF_THE_RARE))
+    return np.asarray(~rare | (rare.cumsum() % ONE_IN == 0))
 
 
 def predict_fold(file: Path, data: str, method: str, fold: int, recipe: Recipe) -> None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from service.inputs import framing, images
+from service.inputs import framing, image
 from service.inputs.decoded import Decoded
 
 if TYPE_CHECKING:
@@ -24,11 +24,10 @@ class Face(NamedTuple):
 
 
 def find_faces(data: bytes, spec: "ImageInput") -> list[Face]:
-    """The faces, largest first. A cropped face gives itself, and a blank frame gives none."""
-    photo, frames = framing.frames(images.read(data, spec, side=framing.SEARCH_SIDE))
+    photo, frames = framing.frames(image.read(data, spec, side=framing.SEARCH_SIDE))
     width, height = photo.size
     faces = []
-    for frame, decoded in zip(frames, images.cut(photo, frames, spec), strict=True):
+    for frame, decoded in zip(frames, image.cut(photo, frames, spec), strict=True):
         left, top, right, bottom = frame
         x, y = round(left * width), round(top * height)
         box = Box(x, y, round(right * width) - x, round(bottom * height) - y)

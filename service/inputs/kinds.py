@@ -1,18 +1,43 @@
 """The kinds of input. A model's manifest holds one; training and serving decode with it."""
 
-from typing import Annotated, Literal
+import importlib
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.inputs import images, speech, text
 from service.inputs.decoded import Decoded
+
+if TYPE_CHECKING:
+    from service.inputs.faces import Face
 
 __all__ = ["Decoded", "ImageInput", "InputSpec", "SpeechInput", "TextInput"]
 
 
 class _Input(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: str
+
+    def decode(self, data: bytes) -> Decoded:
+        """A file as the network takes it. Whatever is refused raises `BadInput`."""
+        decoded: Decoded = _decoder(self.kind).decode(data, self)
+        return decoded
+
+    def is_quick(self, data: bytes) -> bool:
+        """Whether `decode` takes about a millisecond at most, and so may run on an event loop."""
+        return bool(_decoder(self.kind).is_quick(data, self))
+
+    def load_decoder(self) -> None:
+        """Import now what the first `decode` would, so that a missing extra shows at the start."""
+        _decoder(self.kind)
+
+
+@cache
+def _decoder(kind: str) -> Any:
+    """Each kind's module has `decode` and `is_quick`. A process imports only those that it uses."""
+    return importlib.import_module(f"service.inputs.{kind}")
 
 
 class ImageInput(_Input):
@@ -34,12 +59,11 @@ class ImageInput(_Input):
     def dtype(self) -> np.dtype[np.uint8]:
         return np.dtype(np.uint8)
 
-    def decode(self, data: bytes) -> Decoded:
-        return images.decode(data, self)
+    def find_faces(self, data: bytes) -> list["Face"]:
+        """The faces, largest first. A cropped face gives itself, and a blank frame gives none."""
+        from service.inputs.faces import find_faces
 
-    def is_quick(self, data: bytes) -> bool:
-        """Whether `decode` takes well under a millisecond, and so may run on an event loop."""
-        return images.is_quick(data, self)
+        return find_faces(data, self)
 
 
 class SpeechInput(_Input):
@@ -57,12 +81,6 @@ class SpeechInput(_Input):
     def dtype(self) -> np.dtype[np.uint8]:
         return np.dtype(np.uint8)
 
-    def decode(self, data: bytes) -> Decoded:
-        return Decoded(speech.spectrogram(data, frames=self.frames, bands=self.bands))
-
-    def is_quick(self, data: bytes) -> bool:
-        return False
-
 
 class TextInput(_Input):
     """UTF-8 text, as the ids of its words and pairs of words."""
@@ -77,12 +95,6 @@ class TextInput(_Input):
     @property
     def dtype(self) -> np.dtype[np.int32]:
         return np.dtype(np.int32)
-
-    def decode(self, data: bytes) -> Decoded:
-        return Decoded(text.term_ids(data, terms=self.terms))
-
-    def is_quick(self, data: bytes) -> bool:
-        return len(data) <= text.QUICK_BYTES
 
 
 InputSpec = Annotated[ImageInput | SpeechInput | TextInput, Field(discriminator="kind")]

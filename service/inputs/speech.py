@@ -1,19 +1,30 @@
 """From a sound file to a log-mel spectrogram that depends on neither its format nor its gain."""
 
 import io
+import struct
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
+import soundfile
+import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.fft import rfft
 
 from monitoring.errors import BadInput, TooLarge, Unreadable, Unusable
+from service.inputs.decoded import Decoded
+
+if TYPE_CHECKING:
+    from service.inputs.kinds import SpeechInput
 
 MAX_SOUND_BYTES = 64 * 2**20
 MAX_SECONDS = 60
 MIN_SECONDS = 0.2
 MAX_SAMPLES = 50_000_000
 """Over all channels: a minute of eight channels at 96 kHz."""
+QUICK_BYTES = 2**18
+QUICK_RATES = 16_000, 22_050, 24_000, 32_000, 44_100, 48_000
 
 RATE = 16_000
 WINDOW = 512
@@ -30,28 +41,30 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _HANN = (np.hanning(WINDOW + 1)[:-1] * (4 / WINDOW)).astype(np.float32)
 
 
-def spectrogram(data: bytes, *, frames: int, bands: int) -> NDArray[np.uint8]:
+def decode(data: bytes, spec: "SpeechInput") -> Decoded:
     """Frames by bands by 1. A short clip is centred, and a long one gives its loudest stretch."""
-    power = mel_power(read_sound(data), bands=bands)
+    power = mel_power(read_sound(data), bands=spec.bands)
     energy = power.sum(axis=1)
     if energy.max() < 10 ** (SILENCE_DBFS / 10):
         raise Unusable("the clip is silent", code="silent")
-    power = power[_spoken(energy, frames)]
+    power = power[_spoken(energy, spec.frames)]
     decibels = 10 * np.log10(np.maximum(power / power.max(), 10 ** (-RANGE_DB / 10)))
-    levels = np.zeros((frames, bands, 1), np.uint8)
-    start = (frames - len(power)) // 2
+    levels = np.zeros(spec.shape, np.uint8)
+    start = (spec.frames - len(power)) // 2
     levels[start : start + len(power), :, 0] = np.rint(255 + decibels * (255 / RANGE_DB))
-    return levels
+    return Decoded(levels)
+
+
+def is_quick(data: bytes, spec: "SpeechInput") -> bool:
+    """Whether this is a short 16-bit WAV. A compressed file's size says little of its cost."""
+    if not 36 <= len(data) <= QUICK_BYTES or data[:4] + data[8:16] != b"RIFFWAVEfmt ":
+        return False
+    encoding, rate, bits = struct.unpack_from("<H2xI6xH", data, 20)
+    return (encoding, bits) == (1, 16) and rate in QUICK_RATES
 
 
 def read_sound(data: bytes) -> NDArray[np.float32]:
     """Mono samples at `RATE`."""
-    try:
-        import soundfile
-        import soxr
-    except ImportError:
-        raise BadInput('speech needs its extra: pip install "evenhand[speech]"') from None
-
     if not data:
         raise BadInput("the file is empty", code="empty")
     if len(data) > MAX_SOUND_BYTES:
@@ -79,8 +92,6 @@ def read_sound(data: bytes) -> NDArray[np.float32]:
 
 def mel_power(samples: NDArray[np.float32], *, bands: int) -> NDArray[np.float32]:
     """Frames by bands. A full-scale sine has a power of about 1."""
-    from scipy.fft import rfft
-
     windows = sliding_window_view(samples, WINDOW)[::HOP]
     spectrum = rfft(windows * _HANN)
     power: NDArray[np.float32] = (spectrum.real**2 + spectrum.imag**2) @ _mel_filters(bands)

@@ -7,12 +7,16 @@ import re
 import unicodedata
 from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitoring.errors import TooLarge, Unreadable, Unusable
+from service.inputs.decoded import Decoded
+
+if TYPE_CHECKING:
+    from service.inputs.kinds import TextInput
 
 MAX_TEXT_BYTES = 100_000
 QUICK_BYTES = 2_000
@@ -28,17 +32,21 @@ _IGNORED = re.compile("[\0\xad\u200b-\u200f\u2060\ufe00-\ufe0f\ufeff\U0001f3fb-\
 """Invisible marks, and emoji skin tones, from which a model could learn the writer's race."""
 
 
-def term_ids(data: bytes, *, terms: int) -> NDArray[np.int32]:
-    """The first `terms` distinct ids, words before pairs, padded with zeros."""
+def decode(data: bytes, spec: "TextInput") -> Decoded:
+    """The first `spec.terms` distinct ids, words before pairs, padded with zeros."""
     tokens = [word.encode() for word in words(_text(data))]
     if not tokens:
         raise Unusable("the text is empty", code="empty")
     found = [1 + crc32(token) % (_HALF - 1) for token in tokens]
     found += [_HALF + crc32(b" ".join(pair)) % _HALF for pair in pairwise(tokens)]
-    distinct = list(dict.fromkeys(found))[:terms]
-    ids = np.zeros(terms, np.int32)
+    distinct = list(dict.fromkeys(found))[: spec.terms]
+    ids = np.zeros(spec.terms, np.int32)
     ids[: len(distinct)] = distinct
-    return ids
+    return Decoded(ids)
+
+
+def is_quick(data: bytes, spec: "TextInput") -> bool:
+    return len(data) <= QUICK_BYTES
 
 
 def words(text: str) -> list[str]:

@@ -33,7 +33,7 @@ def samples():
         saved(face.quantize(16), "PNG", transparency=0),
         saved(face.convert("L").convert("I;16"), "TIFF"),
         saved(face, "TIFF", compression="tiff_lzw"),
-        *(saved(face, format) for format in ("PNG", "WEBP", "BMP", "GIF")),
+        *(saved(face, format) for format in ("PNG", "WEBP", "BMP", "GIF", "AVIF")),
         heic(pattern()),
     ]
     sounds = [recorded(clip, format=format) for format in ("WAV", "FLAC", "OGG", "MP3")]

@@ -44,6 +44,7 @@ FILES = {
     "cmyk tiff": lambda p: saved(p.convert("CMYK"), "TIFF"),
     "lab tiff": lambda p: saved(p.convert("LAB"), "TIFF"),
     "heic": heic,
+    "avif": lambda p: saved(p, "AVIF", quality=90),
     "large": lambda p: saved(p.resize((2400, 1600)), quality=95),
 }
 
@@ -80,7 +81,7 @@ STORED_AS = {
 }
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 @pytest.mark.parametrize("orientation", STORED_AS)
 def test_every_orientation_gives_the_upright_picture(orientation, format):
     for upright in (pattern(), pattern(48, 48)):

@@ -103,3 +103,13 @@ def test_a_streamed_flac_that_does_not_state_its_length_is_not_called_too_long()
     file[22:26] = bytes(4)
     with pytest.raises(Unreadable, match="does not state its length"):
         SPEC.decode(bytes(file))
+
+
+def test_only_a_short_plain_wav_is_quick():
+    assert SPEC.is_quick(recorded(voice()))
+    assert SPEC.is_quick(recorded(voice(44_100), 44_100))
+    assert not SPEC.is_quick(recorded(voice(seconds=20)))
+    assert not SPEC.is_quick(recorded(voice()[:6000], rate=100))  # A minute, once resampled.
+    assert not SPEC.is_quick(recorded(voice(), subtype="IMA_ADPCM"))
+    assert not SPEC.is_quick(recorded(voice(), format="FLAC"))
+    assert not SPEC.is_quick(recorded(voice())[:30])

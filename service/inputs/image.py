@@ -33,16 +33,14 @@ def decode(data: bytes, spec: "ImageInput") -> Decoded:
         except ValueError:
             pass  # Pillow reads past more kinds of damage, and names the rest.
     photo = read(data, spec, side=framing.SEARCH_SIDE if spec.faces else 0)
-    whole = _resized(photo.picture, framing.WHOLE, spec)
     width, height = photo.size
     is_thumbnail = max(width / spec.width, height / spec.height) <= LARGEST_THUMBNAIL
     if not spec.faces or is_thumbnail:
-        return whole
+        return _resized(photo.picture, framing.WHOLE, spec)
     photo, frames = framing.frames(photo, main_only=True)
-    if frames:
-        return whole if frames[0] == framing.WHOLE else cut(photo, frames[:1], spec)[0]
-    if not whole.usable:
-        return whole
+    (main,) = cut(photo, frames[:1] or [framing.WHOLE], spec)
+    if frames or not main.usable:
+        return main
     raise Unusable("no face was found in the picture, and this model reads faces", code="no_face")
 
 
