@@ -41,6 +41,7 @@ FAMILIES = {
     "group_false_positive_ratio": "A group's false-positive rate on recent labels.",
     "group_gap_ratio": "The widest recent difference between two groups of an attribute.",
     "group_series_hidden": "1 if groups were left out because the scrape had no token.",
+    "series_detail": "What the budget lets in: 3 all, 2 groups without classes, 1 no groups.",
     "alert_state": "1 for an alert's current state.",
     "model_active": "0 once another version has replaced this one.",
     "last_prediction_timestamp_seconds": "When this version's latest prediction was recorded.",
@@ -71,13 +72,16 @@ class Samples:
         self._version = label("model", model.name)[1:] + label("version", model.version)
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
 
-    def __len__(self) -> int:
-        return sum(map(len, self._lines.values()))
-
     def add(self, family: str, value: float | None, labels: str = "") -> None:
         """A figure with no evidence behind it is None, and has no line."""
         if value is not None:
             self._lines[family].append(f"evenhand_{family}{{{self._version}{labels}}} {value}\n")
+
+    def add_all(self, family: str, values: Iterable[int], labels: Iterable[str]) -> None:
+        start = f"evenhand_{family}{{{self._version}"
+        self._lines[family] += [
+            f"{start}{own}}} {n}\n" for own, n in zip(labels, values, strict=True)
+        ]
 
     def families(self) -> dict[str, str]:
         return {family: "".join(lines) for family, lines in self._lines.items()}

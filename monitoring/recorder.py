@@ -115,10 +115,11 @@ class Recorder:
         return References.model_validate(self._line.ask("references"))
 
     def adopt(self, request: AdoptRequest) -> Reference:
-        return Reference.model_validate(self._line.ask("adopt", request.model_dump()))
+        details = [self._which(request), *request.span(time.time()), request.force]
+        return Reference.model_validate(self._line.ask("adopt", details))
 
     def revert(self, request: RevertRequest) -> Reference:
-        return Reference.model_validate(self._line.ask("revert", request.model_dump()))
+        return Reference.model_validate(self._line.ask("revert", self._which(request)))
 
     def export_feedback(self) -> Iterator[bytes]:
         from monitoring.live.manifest import manifest
@@ -136,6 +137,11 @@ class Recorder:
         self._link.close()
         if self._keeper:
             self._keeper.close()
+
+    def _which(self, request: RevertRequest) -> str | None:
+        """To a server, the version in use is the one that it serves."""
+        served = [own.model.tag for own in self._own.values() if self._serving]
+        return request.model or next(iter(served), None)
 
     def _announce(self, announcement: Announcement) -> None:
         self._journal.announce(announcement)

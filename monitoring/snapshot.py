@@ -92,7 +92,9 @@ def _add_state(
     samples: Samples, alert: str, attribute: str | None, group: str | None, state: State
 ) -> None:
     """Groups are many, so a group has a series for its current state alone."""
-    scope = label("alert", alert) + label("attribute", attribute or "") + label("group", group or "")
+    scope = (
+        label("alert", alert) + label("attribute", attribute or "") + label("group", group or "")
+    )
     for possible in (state,) if attribute else get_args(State):
         samples.add("alert_state", int(possible == state), scope + label("state", possible))
 

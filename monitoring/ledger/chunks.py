@@ -11,6 +11,7 @@ from monitoring.ledger.rows import Rows, unpack_texts
 CHUNK_ROWS = 128
 CHUNK_BYTES = 32 << 10
 """Larger chunks are cheaper to write; smaller ones are cheaper to read for a single label."""
+_HOLDING = "first = (SELECT max(first) FROM chunks WHERE first <= ?1) AND first + count > ?1"
 
 
 class Chunks:
@@ -37,15 +38,16 @@ class Chunks:
             records,
         )
 
-    def fetch(self, addresses: Iterable[int], *, row_types: dict[int, np.dtype[np.void]]) -> dict[int, Rows]:
+    def fetch(
+        self, addresses: Iterable[int], *, row_types: dict[int, np.dtype[np.void]]
+    ) -> dict[int, Rows]:
         """The rows that are here, by model, each once and in the order of their addresses."""
         found: dict[int, tuple[list[bytes], list[tuple[str | None, ...]]]] = {}
         first = count = 0
         for address in sorted(set(addresses)):
             if not first <= address < first + count:
                 record = self._database.execute(
-                    "SELECT first, count, model, texts, numbers FROM chunks WHERE first + count > ?1"
-                    " AND first = (SELECT max(first) FROM chunks WHERE first <= ?1)",
+                    f"SELECT first, count, model, texts, numbers FROM chunks WHERE {_HOLDING}",
                     (address,),
                 ).fetchone()
                 if record is None or record[2] not in row_types:
@@ -80,8 +82,17 @@ class Chunks:
         rows = rows[np.argsort(rows.table["time"], kind="stable")]
         return rows[(rows.table["time"] >= since) & (rows.table["time"] <= until)]
 
-    def oldest_arrival(self) -> float | None:
-        record = self._database.execute("SELECT arrived FROM chunks ORDER BY id LIMIT 1").fetchone()
+    def arrival_of(self, address: int) -> float | None:
+        return self._arrival(_HOLDING, address)
+
+    def oldest_arrival(self, *, skip: float = 0) -> float | None:
+        """Of the oldest chunk, after a share `skip` of them."""
+        first, last = "(SELECT min(id) FROM chunks)", "(SELECT max(id) FROM chunks)"
+        return self._arrival(f"id >= {first} + CAST(?1 * ({last} - {first}) AS INTEGER)", skip)
+
+    def _arrival(self, where: str, value: float) -> float | None:
+        query = f"SELECT arrived FROM chunks WHERE {where} ORDER BY id LIMIT 1"
+        record = self._database.execute(query, (value,)).fetchone()
         return None if record is None else float(record[0])
 
     def drop_oldest(self) -> range:

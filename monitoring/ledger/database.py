@@ -14,8 +14,10 @@ CREATE TABLE IF NOT EXISTS cursors (
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value REAL) WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS models (key INTEGER PRIMARY KEY, description BLOB, reference BLOB);
+CREATE TABLE IF NOT EXISTS lives (model INTEGER PRIMARY KEY, life BLOB);
 CREATE TABLE IF NOT EXISTS watches (model INTEGER PRIMARY KEY, tallies BLOB, statistics BLOB);
-CREATE TABLE IF NOT EXISTS adoptions (id INTEGER PRIMARY KEY, model INTEGER, reference BLOB);
+CREATE TABLE IF NOT EXISTS adoptions (
+    id INTEGER PRIMARY KEY, model INTEGER, since REAL, until REAL, reference BLOB);
 
 CREATE TABLE IF NOT EXISTS chunks (
     id INTEGER PRIMARY KEY, first INTEGER UNIQUE, count INTEGER, model INTEGER,
@@ -27,8 +29,9 @@ CREATE TABLE IF NOT EXISTS key_runs (
 CREATE TABLE IF NOT EXISTS key_blocks (id INTEGER PRIMARY KEY, pairs BLOB);
 
 CREATE TABLE IF NOT EXISTS labels (
-    id INTEGER PRIMARY KEY, address INTEGER, kind TEXT, label TEXT, groups TEXT, time REAL,
-    era REAL, input_id TEXT, subject TEXT, model TEXT, UNIQUE (address, kind));
+    id INTEGER PRIMARY KEY, address INTEGER, kind TEXT, label TEXT, given TEXT, groups TEXT,
+    time REAL, era REAL, input_id TEXT, subject TEXT, model TEXT, UNIQUE (address, kind));
+CREATE TABLE IF NOT EXISTS attributes (name TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS labels_by_input ON labels (input_id, kind, time)
     WHERE input_id IS NOT NULL;
 CREATE TABLE IF NOT EXISTS waiting (

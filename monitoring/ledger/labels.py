@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import orjson
 
+from monitoring.ledger.spelling import parse
+
+MOST_ATTRIBUTES = 64
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -26,6 +29,9 @@ class Joined(NamedTuple):
     address: int
     kind: str
     label: str
+    """A class of the model."""
+    given: str | None
+    """The label as it was sent, where that is not the class's own name."""
     groups: str
     """The prediction's, with those of its labels laid over them."""
     time: float
@@ -44,6 +50,8 @@ class Labels:
         self._database = database
         self.count: int = database.execute("SELECT count(*) FROM labels").fetchone()[0]
         self.waiting: int = database.execute("SELECT count(*) FROM waiting").fetchone()[0]
+        self.attributes = {name for (name,) in database.execute("SELECT name FROM attributes")}
+        """Of the labels that can be exported."""
 
     def of(self, addresses: Iterable[int]) -> dict[tuple[int, str], Joined]:
         """By address and kind."""
@@ -54,9 +62,23 @@ class Labels:
 
     def put(self, labels: Sequence[Joined], *, new: int) -> None:
         self._database.executemany(
-            f"REPLACE INTO labels ({_JOINED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", labels
+            f"REPLACE INTO labels ({_JOINED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", labels
         )
         self.count += new
+        for spelt in {label.groups for label in labels if label.input_id}:
+            for name in parse(spelt).keys() - self.attributes:
+                if len(self.attributes) < MOST_ATTRIBUTES:
+                    self.attributes.add(name)
+                    self._database.execute("INSERT INTO attributes VALUES (?)", (name,))
+
+    def bytes_each(self) -> int:
+        """A generous size for a label with its indexes, judged by the latest ones."""
+        (text,) = self._database.execute(
+            "SELECT avg(length(CAST(groups || model || ifnull(given, '') AS BLOB))"
+            " + 2 * length(CAST(ifnull(input_id, '') AS BLOB)))"
+            " FROM (SELECT * FROM labels ORDER BY id DESC LIMIT 100)"
+        ).fetchone()
+        return int(128 + 1.25 * (text or 0))
 
     def exported(self, *, after: int, most: int) -> list[tuple[int, Joined]]:
         """One label for each input id: its latest sample, or failing that its latest report."""
@@ -89,7 +111,7 @@ class Labels:
         self.waiting += len(labels)
 
     def claim(self, addresses: range, keys: Iterable[int]) -> list[Label]:
-        """Take out the labels that were waiting for these rows."""
+        """Take out the labels that were waiting for these addresses or keys."""
         if not self.waiting:
             return []
         where = f"FROM waiting WHERE (target >= ? AND target < ?) OR target {_LISTED}"

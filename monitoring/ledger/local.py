@@ -10,7 +10,7 @@ from pathlib import Path
 
 from monitoring.events import ModelVersion
 from monitoring.ledger.folder import StateFolder
-from monitoring.ledger.tail import Excerpt, Tail
+from monitoring.ledger.tail import READ_BYTES, Excerpt, Tail
 from monitoring.ledger.transport import Question
 
 ADDRESS_BYTES = 100
@@ -49,6 +49,7 @@ class LocalLink:
 
 class LocalSource:
     on_duty = True
+    behind = False
     cut_off_since: float | None = None
 
     def __init__(self, folder: StateFolder) -> None:
@@ -60,7 +61,9 @@ class LocalSource:
         self._listener.listen()
 
     def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
-        return Tail(self._journals).read(cursors)
+        excerpts = Tail(self._journals).read(cursors)
+        self.behind = sum(len(excerpt.data) for excerpt in excerpts) > READ_BYTES // 4
+        return excerpts
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
         Tail(self._journals).release(cursors)

@@ -136,7 +136,11 @@ class Relay:
         streams.check_format(self._redis)
         first, known = self._redis.pipeline().get(SECRET).smembers(RING).execute()
         if first is None or not set(used) <= set(known):
-            batch = self._redis.pipeline().set(SECRET, self.ring[0], nx=True).sadd(RING, first or self.ring[0], *used)
+            batch = (
+                self._redis.pipeline()
+                .set(SECRET, self.ring[0], nx=True)
+                .sadd(RING, first or self.ring[0], *used)
+            )
             *_, first, known = batch.get(SECRET).smembers(RING).execute()
         ring = [first, *sorted(set(known) - {first})]
         if ring != self.ring:

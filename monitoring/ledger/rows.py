@@ -84,7 +84,8 @@ class Rows:
     def log(self, classes: tuple[str, ...], *, attributes: Container[str]) -> Log:
         """`attributes` are those that already have a place among the groups."""
         scores, predicted, subject, time, usable = (
-            np.array(self.table[name]) for name in ("scores", "predicted", "subject", "time", "usable")
+            np.array(self.table[name])
+            for name in ("scores", "predicted", "subject", "time", "usable")
         )
         return Log(
             classes=classes,

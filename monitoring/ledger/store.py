@@ -15,8 +15,10 @@ RETRY_SECONDS = 120.0
 """Within this time, the same input id with the same scores is a retry."""
 CURSOR_SECONDS = 30 * DAY
 """How long a writer is remembered after its last frame, in case that frame is sent again."""
-LABEL_BYTES = 256
-"""A generous size for a label with its indexes. Labels may fill half the ledger."""
+WAITING_BYTES = 256
+"""A generous size for a label that waits. They may fill a quarter of the ledger."""
+GRACE_SECONDS, GRACE_SHARE = 60.0, 0.05
+"""Predictions are refused labels a little before they go, so that an accepted one finds its row."""
 
 
 class Store:
@@ -29,6 +31,8 @@ class Store:
         self.cursors: dict[str, int] = dict(
             self.database.execute("SELECT writer, position FROM cursors")
         )
+        self.unsaved: dict[str, int] = {}
+        """The cursors that have moved since the last commit."""
         marks = dict(self.database.execute("SELECT name, value FROM marks"))
         self.expired_until: float = marks.get("expired_until", 0.0)
         """Predictions that arrived up to this time may be gone."""
@@ -44,20 +48,29 @@ class Store:
     def advance(self, excerpts: Iterable[Excerpt], now: float) -> None:
         moved = {excerpt.writer: excerpt.end for excerpt in excerpts}
         self.cursors |= moved
+        self.unsaved |= moved
         self.database.executemany(
             "REPLACE INTO cursors VALUES (?, ?, ?)", [(*cursor, now) for cursor in moved.items()]
         )
 
+    def commit(self) -> None:
+        self.database.commit()
+        self.unsaved = {}
+
     def expire(self, now: float) -> None:
-        """Drop what is too old, and then the oldest until the ledger is within its size."""
-        limit, kept = self._settings.ledger_bytes, self._settings.ledger_days * DAY
-        self.labels.trim_waiting(before=now - kept, most=limit // 4 // LABEL_BYTES)
+        """Drop what is too old, and then the oldest until the ledger is within its size.
+
+        `now` is the time up to which the journals have been read.
+        """
+        limit = self._settings.ledger_bytes
+        kept = self._settings.ledger_days * DAY + GRACE_SECONDS
+        self.labels.trim_waiting(before=now - kept, most=limit // 4 // WAITING_BYTES)
         forgotten = self.labels.trim(
             before=now - max(kept, self._settings.feedback_days * DAY),
-            most=limit // 2 // LABEL_BYTES,
+            most=limit // 2 // self.labels.bytes_each(),
         )
         # Were a prediction to outlive its label, the same label sent again would count twice.
-        until = max(self.expired_until, forgotten)
+        until = forgotten
         while (arrived := self.chunks.oldest_arrival()) is not None:
             if arrived > max(forgotten, now - kept) and self.size <= limit:
                 break
@@ -65,13 +78,15 @@ class Store:
             until = max(until, arrived)
             self.keys.expire(before=until, held_since=0)
         self.keys.expire(before=until, held_since=now - RETRY_SECONDS)
+        if self.size > limit * (1 - GRACE_SHARE):
+            until = max(until, self.chunks.oldest_arrival(skip=GRACE_SHARE) or 0)
         if until > self.expired_until:
             self.expired_until = until
             self.database.execute("REPLACE INTO marks VALUES ('expired_until', ?)", (until,))
 
     def forget_writers(self, now: float) -> None:
         """Only safe once the segments that were read have been released."""
-        query = "FROM cursors WHERE moved < ?", (now - CURSOR_SECONDS,)
-        for (writer,) in self.database.execute(f"SELECT writer {query[0]}", query[1]).fetchall():
+        query = "SELECT writer FROM cursors WHERE moved < ?"
+        for (writer,) in self.database.execute(query, (now - CURSOR_SECONDS,)).fetchall():
             self.database.execute("DELETE FROM cursors WHERE writer = ?", (writer,))
             del self.cursors[writer]

@@ -21,7 +21,7 @@ from redis.retry import Retry
 from monitoring.errors import BadInput
 from monitoring.ledger import frames
 from monitoring.ledger.folder import FORMAT, StateFolder, require_format
-from monitoring.ledger.tail import Excerpt
+from monitoring.ledger.tail import READ_BYTES, Excerpt
 from monitoring.ledger.transport import Question
 
 logger = logging.getLogger("evenhand")
@@ -71,12 +71,16 @@ class StreamSource:
         self._after = b"0"
         self._writers: set[str] = set()
         self.on_duty = True
+        self.behind = False
         self.cut_off_since: float | None = None
 
     def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
         reached: dict[str, int] = {}
         excerpts: list[Excerpt] = []
-        while not excerpts and (entries := self._entries()):
+        room, more = 4 * READ_BYTES, self._take_duty()
+        while more and room > 0:
+            entries = self._entries()
+            more = len(entries) == ENTRIES_AT_ONCE
             for self._after, fields in entries:
                 writer, start = fields[b"writer"].decode(), int(fields[b"start"])
                 self._read.append(self._after)
@@ -85,6 +89,8 @@ class StreamSource:
                 if data := fields[b"frames"][seen:]:
                     excerpts.append(Excerpt(writer, start + seen, data, frames.decode(data)[0]))
                     reached[writer] = excerpts[-1].end
+                    room -= len(data)
+        self.behind = more
         return excerpts
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
@@ -118,15 +124,19 @@ class StreamSource:
         """The lease is left to run out, so that a restart comes before a stand-in."""
         self._redis.close()
 
-    def _entries(self) -> list[tuple[bytes, dict[bytes, bytes]]]:
+    def _take_duty(self) -> bool:
         with self._trying():
             check_format(self._redis)
             on_duty = bool(self._redis.eval(TAKE_LEASE, 1, LEASE, self._name, LEASE_SECONDS))
             if self.on_duty and not on_duty:
                 logger.warning("Another monitor reads this Redis database; standing by")
             self.on_duty, self.cut_off_since = on_duty, None
-            if on_duty:
-                return list(self._redis.xrange(STREAM, b"(" + self._after, count=ENTRIES_AT_ONCE))
+            return on_duty
+        return False
+
+    def _entries(self) -> list[tuple[bytes, dict[bytes, bytes]]]:
+        with self._trying():
+            return list(self._redis.xrange(STREAM, b"(" + self._after, count=ENTRIES_AT_ONCE))
         return []
 
     def _reply(self, asker: bytes, answer: bytes) -> None:

@@ -32,6 +32,8 @@ class Source(Protocol):
 
     on_duty: bool
     """False while another monitor holds the same source."""
+    behind: bool
+    """The last read may have left much unread."""
     cut_off_since: float | None
 
     def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:

@@ -36,14 +36,15 @@ class Line:
 
     def snapshot(self, *, settled: bool = False) -> Snapshot:
         while True:
-            latest = max(self._local.read(), self._mirror.read(), key=lambda one: one.updated)
+            both = self._local.read(), self._mirror.read()
+            latest = max(both, key=lambda one: (not one.standby, one.updated))
             if not (settled and self._starting(latest)):
                 return latest
             time.sleep(0.02)
 
     def local_snapshot(self) -> Snapshot:
         """The one with metrics."""
-        while self._starting(latest := self._local.read()):
+        while not (latest := self._local.read()).standby and self._starting(latest):
             time.sleep(0.02)
         return latest
 

@@ -20,5 +20,5 @@ def manifest(line: Line) -> Iterator[bytes]:
                 yield [*cells, *(groups.get(attribute, "") for attribute in attributes)]
             page = line.ask("export", page["last"])
 
-    header = ["path", "label", "kind", "subject", "model"]
+    header = ["path", "label", "given_as", "kind", "subject", "model"]
     return write_csv(header + [f"group_{attribute}" for attribute in attributes], rows())

@@ -85,7 +85,9 @@ class _Versions:
         if self._default is None:
             raise BadInput("no model is known yet; start the monitor with --reference")
         rows: dict[ModelVersion | None, list[int]] = {}
-        names = (table.texts(c) if table.find(c) else [""] * len(table) for c in ("model", "version"))
+        names = (
+            table.texts(c) if table.find(c) else [""] * len(table) for c in ("model", "version")
+        )
         for index, (name, version) in enumerate(zip(*names, strict=True)):
             rows.setdefault(self._find(self._default, name, version), []).append(index)
         split = []

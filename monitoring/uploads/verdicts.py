@@ -42,7 +42,11 @@ class Judge:
                 refuse(row, "invalid", item)
             else:
                 target, model, may_come = self._locate(item)
-                groups = spell(tuple((a, g or "") for a, g in item.groups.items())) if item.groups else ""
+                groups = (
+                    spell(tuple((a, g or "") for a, g in item.groups.items()))
+                    if item.groups
+                    else ""
+                )
                 named.append((row, (target, item.label, item.kind, groups), model, may_come))
         found = iter(self.look_up([sent[0] for _, sent, model, _ in named if model is None]))
         kept = []

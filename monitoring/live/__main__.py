@@ -1,0 +1,47 @@
+"""The monitor process, as a `Keeper` starts it: orders on standard input, whose end means stop."""
+
+import logging
+import os
+import signal
+import sqlite3
+import sys
+import threading
+
+import orjson
+
+from monitoring.errors import BadInput
+
+logger = logging.getLogger("evenhand")
+
+
+def main() -> int:
+    stop = threading.Event()
+    # Ctrl-C reaches the whole server, whose workers still have requests to finish and record.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    logging.basicConfig(format="%(asctime)s [%(levelname)s] [monitor] %(message)s")
+    os.umask(0o077)
+    if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+        return 0
+    orders = orjson.loads(line)
+
+    def watch_keeper() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        stop.set()
+
+    threading.Thread(target=watch_keeper, daemon=True).start()
+
+    from monitoring.live.loop import Loop
+    from monitoring.settings import Settings
+
+    try:
+        Loop(Settings.model_validate(orders["settings"]), server=orders["server"]).run(stop)
+    except (sqlite3.DatabaseError, OSError, BadInput) as error:
+        # The next monitor starts from the last commit, and reads the journals on from there.
+        logger.error("The monitor cannot use the ledger: %s", error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,152 @@
+"""One model version as the monitor holds it: counters, statistics and their reference."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import numpy as np
+
+from monitoring.alerts import Alert
+from monitoring.events import ModelVersion
+from monitoring.groups import MEASURED, normalise
+from monitoring.ledger.arrays import pack_arrays, unpack_arrays
+from monitoring.ledger.rows import Rows
+from monitoring.live.faults import contained
+from monitoring.live.life import Life
+from monitoring.live.tallies import LABELS, PREDICTIONS, Tallies
+from monitoring.log import Log
+from monitoring.monitor import Monitor
+from monitoring.status import ModelStatus
+from monitoring.tolerances import Tolerances
+
+IDLE_STATUS_SECONDS = 10.0
+"""A state can change with the passing of time alone."""
+
+
+class Basis(NamedTuple):
+    """A reference and, if it was adopted, its span."""
+
+    log: Log
+    since: float | None = None
+    until: float | None = None
+
+
+class Watch:
+    def __init__(
+        self,
+        model: ModelVersion,
+        basis: Basis,
+        life: Life,
+        tolerances: Tolerances,
+        saved: tuple[bytes, bytes] | None = None,
+    ) -> None:
+        self.model = model
+        self.basis = basis
+        self.life = life
+        self.tolerances = tolerances
+        self.codes = {name: code for code, name in enumerate(model.classes)}
+        self.tallies = Tallies(
+            len(self.codes), tolerances, unpack_arrays(saved[0]) if saved else None
+        )
+        self.unsaved = saved is None
+        self.changed = True
+        """Since the last `status`."""
+        self._status: ModelStatus | None = None
+        self._status_due = 0.0
+        monitor = None
+        if saved:
+            with self._contained("restoring the statistics, which begin anew"):
+                monitor = Monitor.restore(basis.log, tolerances, unpack_arrays(saved[1]))
+        if monitor is None:
+            monitor, life.era = Monitor(basis.log, tolerances), time.time()
+        self._monitor = monitor
+
+    @property
+    def since(self) -> float:
+        return -np.inf if self.basis.since is None else self.basis.since
+
+    def rebase(self, basis: Basis) -> None:
+        """The statistics begin anew; the counters go on."""
+        self._monitor = Monitor(basis.log, self.tolerances)
+        self.basis, self.life.era, self._status = basis, time.time(), None
+        self._touch()
+
+    def log(self, rows: Rows) -> Log:
+        declared = {*MEASURED, *map(normalise, self.tolerances.groups)}
+        return rows.log(self.model.classes, attributes=declared | self.tallies.counts.keys())
+
+    def observe(self, rows: Rows, *, arrived: float) -> None:
+        counted = rows.table["original"] == 0
+        self.tallies.plain["retries"] += len(rows) - int(counted.sum())
+        self.life.last_prediction = max(self.life.last_prediction, arrived)
+        self._touch()
+        if counted.any():
+            log = self.tallies.admit(self.log(rows if counted.all() else rows[counted]))
+            self.tallies.add_predictions(log)
+            self.life.last_row_time = max(self.life.last_row_time, float(rows.table["time"][-1]))
+            with self._contained("the statistics of predictions"):
+                self._note_collapses(self._monitor.observe(log))
+
+    def count_labels(self, first: Log, *, reports: Sequence[int], corrections: int) -> None:
+        if len(first):
+            self.tallies.add_labels(self.tallies.admit(first))
+        np.add.at(self.tallies.reports, np.array(reports, np.intp), 1)
+        self.tallies.plain["label_corrections"] += corrections
+        self._touch()
+
+    def weigh_labels(self, labels: Log, *, retracted: Log) -> None:
+        with self._contained("the statistics of labels"):
+            if len(retracted := retracted.labelled()):
+                self._monitor.retract_labels(self.tallies.admit(retracted))
+            if len(labels := labels.labelled()):
+                assert labels.time is not None
+                labels = labels[np.argsort(labels.time, kind="stable")]
+                self._note_collapses(self._monitor.observe_labels(self.tallies.admit(labels)))
+
+    def count_outcomes(self, outcomes: Mapping[str, int]) -> None:
+        self.tallies.plain.update(outcomes)
+        self._touch()
+
+    def count_failure(self) -> None:
+        self.tallies.plain["monitor_failures"] += 1
+        self._touch()
+
+    def status(self, now: float) -> ModelStatus:
+        """The same object for as long as nothing has changed."""
+        if self._status is None or self.changed or now >= self._status_due:
+            # Silence is counted from when rows arrived, however old they said they were.
+            clock = now - self.life.last_prediction + self.life.last_row_time
+            status = None
+            with self._contained("the status"):
+                status = self._monitor.status(clock)
+                self._note_collapses(status.alerts)
+            if status is None:
+                status = self._status or Monitor(self.basis.log, self.tolerances).status()
+            own = {
+                "model": self.model.name,
+                "version": self.model.version,
+                "predictions": self.tallies.total(PREDICTIONS),
+                "labels": self.tallies.total(LABELS),
+            }
+            self._status = status.model_copy(update=own)
+            self.changed, self._status_due = False, now + IDLE_STATUS_SECONDS
+        return self._status
+
+    def state(self) -> tuple[bytes, bytes]:
+        statistics = b""
+        with self._contained("saving the statistics"):
+            statistics = pack_arrays(self._monitor.state())
+        self.unsaved = False
+        return pack_arrays(self.tallies.state()), statistics
+
+    def _note_collapses(self, alerts: Sequence[Alert]) -> None:
+        for alert in alerts:
+            if alert.alert == "PredictionCollapse":
+                self.life.note_collapse(min(alert.time or np.inf, self.life.last_row_time))
+
+    def _touch(self) -> None:
+        self.unsaved = self.changed = True
+
+    def _contained(self, work: str) -> AbstractContextManager[None]:
+        return contained(work, self.count_failure)
