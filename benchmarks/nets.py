@@ -41,8 +41,8 @@ def main() -> None:
 
     rows = []
     if given.only != "baselines":
-        for net, outcome in zip(NETS, run_trials(trials(), jobs=given.jobs), strict=True):
-            rows.append([f"`{net}`", f"{outcome.weights:,}", *outcome.scores.cells()[1:]])
+        for outcome in run_trials(trials(), jobs=given.jobs):
+            rows.append([f"`{outcome.name}`", f"{outcome.weights:,}", *outcome.scores.cells()[1:]])
     if given.only != "nets":
         train, validation = prepared_for(usual).train, prepared_for(usual).validation
         for name, scores in baselines(train, validation[~validation.leaked]).items():

@@ -1,6 +1,6 @@
 """What a random split of video frames claims, and what holds on a run that was not trained on.
 
-    python -m benchmarks.splits asl.zip --epochs 15 --jobs 8
+    python -m benchmarks.splits asl.zip --jobs 6
 
 DATA has no splits, and its manifest names each frame's `run`. Every row is a fit of the default
 net, chosen on its validation split and scored on its test split.
@@ -53,15 +53,15 @@ def trials(dataset: Dataset, recipe: Recipe, folds: int) -> Iterator[Trial]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--epochs", type=int, default=15)
-    parser.add_argument("--folds", type=int, default=3, help="how many runs to hold out in turn")
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--folds", type=int, default=6, help="how many runs to hold out in turn")
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     dataset = open_dataset(given.data, subject="run")
-    planned = list(trials(dataset, Recipe(epochs=given.epochs), given.folds))
+    planned = trials(dataset, Recipe(epochs=given.epochs), given.folds)
     accuracies: dict[str, list[float]] = {}
-    for trial, outcome in zip(planned, run_trials(planned, jobs=given.jobs), strict=True):
-        accuracies.setdefault(trial.name, []).append(outcome.scores.accuracy)
+    for outcome in run_trials(planned, jobs=given.jobs):
+        accuracies.setdefault(outcome.name, []).append(outcome.scores.accuracy)
     rows = (
         [name, percent(fmean(each)), ", ".join(map(percent, each))]
         for name, each in accuracies.items()

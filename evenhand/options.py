@@ -14,7 +14,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
 )
-data_argument = click.argument("data", type=click.Path(path_type=Path))
+data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "gpu"]),
@@ -55,7 +55,8 @@ def column_options(command: Command) -> Command:
         "--merge",
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help='Join fine classes into coarse ones: JSON such as {"joy": ["joy", "love"]}.',
+        help='Join fine classes into coarse ones: JSON such as {"joy": ["joy", "love"]}, '
+        "or a table with the columns from and to.",
     )(command)
 
 

@@ -4,6 +4,8 @@ Every arm is scored on the validation items that train does not leak into. A stu
 method, so it leaves the test split alone.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -52,7 +54,7 @@ class Arm(BaseModel):
 
 class Study(BaseModel):
     data: str
-    rows: int = Field(description="The validation items that every arm is scored on.")
+    scored_on: dict[str, int] = Field(description="The leak-free validation items, by class.")
     device: str
     recipe: dict[str, object] = Field(description="The options that differ from the defaults.")
     arms: list[Arm]
@@ -74,9 +76,19 @@ class Study(BaseModel):
             said += f" --balance {best.data} on {best.size:,} gives {best.balanced_accuracy:.1%}."
         return said
 
+    @property
+    def caveat(self) -> str:
+        recall = max(self.arms, key=lambda arm: arm.balanced_accuracy).recall
+        variance = sum(share * (1 - share) / self.scored_on[name] for name, share in recall.items())
+        fewest = min(self.scored_on, key=self.scored_on.__getitem__)
+        return (
+            f"Scored on {sum(self.scored_on.values()):,} leak-free validation items, "
+            f"{self.scored_on[fewest]:,} of them {fewest}. A balanced accuracy has a standard "
+            f"error of about {100 * math.sqrt(variance) / len(recall):.1f} points."
+        )
+
     def __str__(self) -> str:
-        title = f"{self.data}, scored on {self.rows:,} leak-free validation items"
-        return f"{title}\n\n{columns(*self.table)}\n\n{self.conclusion}"
+        return f"{columns(*self.table)}\n\n{self.conclusion}\n{self.caveat}"
 
 
 def study(
@@ -133,7 +145,7 @@ def study(
         )
     return Study(
         data=dataset.name,
-        rows=len(validation),
+        scored_on=dict(Counter(validation.classes[label] for label in np.sort(validation.labels))),
         device=outcomes[0].device,
         recipe=recipe.model_dump(exclude_defaults=True),
         arms=arms,

@@ -32,12 +32,15 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    name: str
     scores: Scores
     weights: int
     device: str
 
 
-def run_trials(trials: Iterable[Trial], *, device: str = "auto", jobs: int = 1) -> Iterator[Outcome]:
+def run_trials(
+    trials: Iterable[Trial], *, device: str = "auto", jobs: int = 1
+) -> Iterator[Outcome]:
     """The outcomes in order, from `jobs` processes. Each is also told on standard error."""
     if jobs == 1:
         yield from (_run(trial, device) for trial in trials)
@@ -69,4 +72,4 @@ def _run(trial: Trial, device: str) -> Outcome:
     scores = Scores.of(figures(test.log(softmax(logits_of(network, test.arrays), axis=1))))
     _, accuracy, balanced, worst = scores.cells()
     print(f"{trial.name}: accuracy {accuracy}, balanced {balanced}, worst {worst}", file=sys.stderr)
-    return Outcome(scores, network.count_params(), str(chosen))
+    return Outcome(trial.name, scores, network.count_params(), str(chosen))

@@ -13,7 +13,7 @@ from evenhand.options import column_options, data_argument, json_option, report_
 @report_option
 @json_option
 def command(
-    data: Path,
+    data: tuple[Path, ...],
     merge: Path | None,
     groups: tuple[str, ...],
     subject: str | None,

@@ -21,7 +21,7 @@ from evenhand import options
 @options.json_option
 def command(
     model: str,
-    data: Path,
+    data: tuple[Path, ...],
     split: str | None,
     merge: Path | None,
     groups: tuple[str, ...],

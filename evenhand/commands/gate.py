@@ -16,7 +16,7 @@ from evenhand.options import column_options, data_argument, json_option, show, s
 @json_option
 def command(
     model: str,
-    data: Path,
+    data: tuple[Path, ...],
     against: str | None,
     split: str | None,
     merge: Path | None,

@@ -13,7 +13,9 @@ METHODS = click.Choice(["trim", "oversample", "weights", "logit"])
 
 def _sizes(_context: click.Context, _option: click.Parameter, given: str) -> list[float]:
     try:
-        sizes = [float(size.rstrip("% ")) / (100 if "%" in size else 1) for size in given.split(",")]
+        sizes = [
+            float(size.rstrip("% ")) / (100 if "%" in size else 1) for size in given.split(",")
+        ]
     except ValueError:
         sizes = []
     if not sizes or not all(0 < size < math.inf for size in sizes):
@@ -42,14 +44,16 @@ def _sizes(_context: click.Context, _option: click.Parameter, given: str) -> lis
 @click.option("--net", help="As for `train`.")
 @click.option("--epochs", type=int, help="For every fit. Default: as `train` would choose.")
 @click.option("--seed", type=int, help="Default: 0.")
-@click.option("--seeds", type=click.IntRange(1), default=1, help="Repeat each fit to see its noise.")
+@click.option(
+    "--seeds", type=click.IntRange(1), default=1, help="Repeat each fit to see its noise."
+)
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Fits at once; worth it on a GPU.")
 @options.device_option
 @options.column_options
 @options.report_option
 @options.json_option
 def command(
-    data: Path,
+    data: tuple[Path, ...],
     merge: Path | None,
     groups: tuple[str, ...],
     subject: str | None,

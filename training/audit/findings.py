@@ -40,6 +40,7 @@ def audit(inspection: Inspection) -> Audit:
             for name in parts
             if name != "train"
         },
+        test_in_validation=inspection.test_in_validation(),
         redundant=len(dataset) - distinct,
         near_duplicates=distinct - len(np.unique(duplicates.clusters)),
         conflicting=len(conflicts),
@@ -76,6 +77,11 @@ def _leaks(result: Audit) -> Iterator[str]:
                 f"{split.shared_subjects:,} of {name}'s {split.subjects:,} subjects are in train "
                 "too, so its scores will flatter the model on new ones."
             )
+    if result.test_in_validation:
+        yield (
+            f"{result.test_in_validation:,} other test item(s) have a twin or a near-duplicate in "
+            "validation, which chooses and calibrates the model."
+        )
 
 
 def _classes(name: str, split: Split) -> Iterator[str]:
@@ -87,7 +93,7 @@ def _classes(name: str, split: Split) -> Iterator[str]:
 
 def _groups(name: str, split: Split) -> Iterator[str]:
     for attribute, groups in split.groups.items():
-        sizes = {group: sum(counts.values()) for group, counts in groups.items()}
+        sizes = split.sizes(attribute)
         if attribute != "lighting" and (ratio := _uneven(sizes)):
             yield f"{name}'s {attribute} groups are uneven, {ratio}."
         if name == "train" and (tie := _strongest_tie(groups, sizes)):

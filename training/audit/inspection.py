@@ -10,7 +10,7 @@ from monitoring.errors import BadInput, Unusable
 from monitoring.groups import UNKNOWN
 from monitoring.log import MISSING, Column
 from training.audit.result import Split
-from training.data.dataset import SPLITS, TRAIN, Dataset
+from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
 from training.data.duplicates import Duplicates, find_duplicates
 from training.data.splits import make_splits
 from training.data.survey import Survey, survey
@@ -95,6 +95,13 @@ class Inspection:
             cosines = self.survey.sketches[alike] @ self.survey.sketches[row].astype(np.float32)
             found.append((row, int(alike[cosines.argmax()]), False))
         return found
+
+    def test_in_validation(self) -> int:
+        by_train, by_validation = (
+            np.logical_or(*self.duplicates.leaks(self.splits == split))
+            for split in (TRAIN, VALIDATION)
+        )
+        return int((by_validation & ~by_train & (self.splits == TEST)).sum())
 
     def conflicts(self) -> list[Rows]:
         twins, labels = self.duplicates.twins, self.dataset.labels

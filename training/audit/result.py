@@ -17,6 +17,9 @@ class Split(BaseModel):
     shared_subjects: int | None = Field(description="Those that are in train too.")
     brightness: float | None = Field(description="Mean grey level, from 0 to 255.")
 
+    def sizes(self, attribute: str) -> dict[str, int]:
+        return {group: sum(counts.values()) for group, counts in self.groups[attribute].items()}
+
 
 class Leaks(BaseModel):
     """Held-out items with a twin in train, and others with a near-duplicate there."""
@@ -44,6 +47,7 @@ class Audit(BaseModel):
     splits_given: bool = Field(description="If not, the splits are those that `train` would make.")
     splits: dict[str, Split]
     leaked: dict[str, Leaks]
+    test_in_validation: int = Field(description="Further test items, leaked by validation alone.")
     redundant: int = Field(description="Copies beyond the first of each item.")
     near_duplicates: int = Field(description="Items beyond the first that are alike, not the same.")
     conflicting: int = Field(description="Sets of twins with more than one label.")

@@ -16,6 +16,7 @@ from monitoring.errors import BadInput, TooLarge, Unreadable
 from training.data.dataset import Kind
 
 MAX_FILE_BYTES = 256 * 2**20
+TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
 JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
 SUFFIXES: dict[Kind, str] = {
     "image": "jpg jpeg jpe jfif png webp bmp tif tiff gif heic heif avif pgm ppm",

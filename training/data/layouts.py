@@ -7,21 +7,22 @@ from pathlib import Path, PurePosixPath
 from monitoring.errors import BadInput
 from monitoring.log import MISSING
 from monitoring.tables import Table, stream_table
+from monitoring.tables.names import fold
 from training.data.dataset import Dataset, split_named
-from training.data.files import Archive, Files, Folder, kind_of
+from training.data.files import TABLES, Archive, Files, Folder, kind_of
 from training.data.folders import read_folders
 from training.data.homes import Home
+from training.data.join import join
 from training.data.manifests import Listing, read_manifests
 from training.data.merge import merge_by_file
 from training.data.sheets import EXPECTED, Wanted, is_manifest
 
-TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
 MAX_PACKED_TABLE_BYTES = 2**30
 MOST_TABLES = 20
 
 
 def open_dataset(
-    path: Path | str,
+    data: Path | str | Sequence[Path],
     *,
     merge: Path | None = None,
     groups: Sequence[str] = (),
@@ -29,23 +30,44 @@ def open_dataset(
     usual_groups: Sequence[str] = (),
     usual_subject: str | None = None,
 ) -> Dataset:
-    """A manifest, or a folder or zip that holds class folders or manifests.
+    """A manifest, or a folder or zip that holds class folders or manifests; or several, as one.
 
     `groups` and `subject` name columns that must be there. The `usual` ones are taken if they are.
     """
-    path, wanted = Path(path), Wanted(groups, subject, usual_groups, usual_subject)
+    paths = [Path(data)] if isinstance(data, str | Path) else data
+    wanted = Wanted(groups, subject, usual_groups, usual_subject)
+    dataset = _open(paths[0], wanted) if len(paths) == 1 else join(_parts(paths, wanted))
+    return merge_by_file(dataset, merge) if merge else dataset
+
+
+def _parts(paths: Sequence[Path], wanted: Wanted) -> list[Dataset]:
+    """A column that was asked for need be in only one of them."""
+    usual = Wanted(
+        subject=None if wanted.subject else wanted.subject,
+        usual_groups=wanted.groups or wanted.usual_groups,
+        usual_subject=wanted.subject or wanted.usual_subject,
+    )
+    parts = [_open(path, usual) for path in paths]
+    found = {fold(name) for part in parts for name in (*part.groups, part.subject_column or "")}
+    for name in wanted.asked:
+        if found.isdisjoint({fold(name), fold(name).removeprefix("group_")}):
+            raise BadInput(f"none of {', '.join(map(str, paths))} has a column {name}")
+    return parts
+
+
+def _open(path: Path, wanted: Wanted) -> Dataset:
     if not path.exists():
         raise BadInput(f"there is no folder or file {path}")
     if path.is_dir():
-        dataset = _open_files(path, Folder(path), wanted)
-    elif path.suffix.lower() == ".zip":
-        dataset = _open_files(path, Archive(path), wanted)
-    elif path.suffix.lower() in (".tar", ".tgz", ".7z", ".rar") or ".tar" in path.suffixes[-2:]:
+        return _open_files(path, Folder(path), wanted)
+    if path.suffix.lower() == ".zip":
+        return _open_files(path, Archive(path), wanted)
+    if path.suffix.lower() in (".tar", ".tgz", ".7z", ".rar") or ".tar" in path.suffixes[-2:]:
         raise BadInput(f"{path} is an archive but not a zip: unpack it, and give the folder")
-    else:
-        listing = Listing(path.name, stream_table(path, expect=EXPECTED), Home(Folder(path.parent)))
-        dataset = read_manifests(path, [listing], wanted)
-    return merge_by_file(dataset, merge) if merge else dataset
+    if kind_of(path.name) in ("image", "speech"):
+        raise BadInput(f"{path} is one item: give a folder or zip of class folders, or a manifest")
+    listing = Listing(path.name, stream_table(path, expect=EXPECTED), Home(Folder(path.parent)))
+    return read_manifests(path, [listing], wanted)
 
 
 def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
@@ -62,10 +84,9 @@ def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
         if not others:
             raise
     else:
-        asked = [*wanted.groups, *filter(None, [wanted.subject])]
-        if asked and not others:
-            raise BadInput(f"{source} has no manifest, and so no column {asked[0]}")
-        if not others or (len(dataset.classes) > 1 and not asked):
+        if wanted.asked and not others:
+            raise BadInput(f"{source} has no manifest, and so no column {wanted.asked[0]}")
+        if not others or (len(dataset.classes) > 1 and not wanted.asked):
             return dataset
     if len(others) > 1:
         raise BadInput(f"{source} holds both {others[0]} and {others[1]}: give one of them as DATA")

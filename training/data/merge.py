@@ -1,7 +1,7 @@
 """Join fine classes into coarse ones."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +9,36 @@ import numpy as np
 
 from monitoring.errors import BadInput
 from monitoring.log import MISSING
+from monitoring.tables import read_table
 from training.data.dataset import Dataset, spelling
+from training.data.files import TABLES
 
+FINE, COARSE = ("from", "fine", "label", "class"), ("to", "coarse", "into")
 FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
 
 
 def read_merge(file: Path) -> dict[str, str | None]:
     """The coarse class of each fine one. None leaves a class out."""
+    merges: dict[str, str | None] = {}
+    targets: dict[str, str | None] = {}
+    for fine, coarse in _from_table(file) if file.suffix.lower() in TABLES else _from_json(file):
+        if (other := targets.setdefault(spelling(fine), coarse)) != coarse:
+            raise BadInput(f"{file} puts {fine!r} in both {other!r} and {coarse!r}")
+        merges[fine] = coarse
+    for coarse in filter(None, merges.values()):
+        if (other := targets.get(spelling(coarse), coarse)) != coarse:
+            raise BadInput(f"{file} merges classes into {coarse!r}, and that into {other!r}")
+    return merges
+
+
+def _from_table(file: Path) -> Iterator[tuple[str, str | None]]:
+    table = read_table(file, expect=(*FINE, *COARSE))
+    fine, coarse = (table.texts(table.require(*names)) for names in (FINE, COARSE))
+    table.refuse(np.array([not name for name in fine], bool), "it names no class to merge")
+    return zip(fine, (name or None for name in coarse), strict=True)
+
+
+def _from_json(file: Path) -> Iterator[tuple[str, str | None]]:
     try:
         # Pairs, since a dict would lose all but the last list of a class that is named twice.
         pairs = json.loads(file.read_bytes(), object_pairs_hook=tuple, parse_int=str)
@@ -25,27 +48,17 @@ def read_merge(file: Path) -> dict[str, str | None]:
         raise BadInput(f"the merge file {file} is not JSON: {error}") from None
     if not isinstance(pairs, tuple):
         raise BadInput(f"the merge file {file} is not a JSON object: {FORM}")
-    merges: dict[str, str | None] = {}
-    targets: dict[str, str | None] = {}
     for key, value in pairs:
         fine_names, coarse = (value, key) if isinstance(value, list) else ([key], value)
         names = fine_names if coarse is None else [*fine_names, coarse]
         if not all(isinstance(name, str) and name.strip() for name in names):
             raise BadInput(f"the merge file {file} has no class name at {key!r}: {FORM}")
-        coarse = coarse and coarse.strip()
-        for fine in fine_names:
-            if (other := targets.setdefault(spelling(fine), coarse)) != coarse:
-                raise BadInput(f"{file} puts {fine!r} in both {other!r} and {coarse!r}")
-            merges[fine.strip()] = coarse
-    for coarse in filter(None, merges.values()):
-        if (other := targets.get(spelling(coarse), coarse)) != coarse:
-            raise BadInput(f"{file} merges classes into {coarse!r}, and that into {other!r}")
-    return merges
+        yield from ((fine.strip(), coarse and coarse.strip()) for fine in fine_names)
 
 
 def merge(dataset: Dataset, merges: Mapping[str, str | None]) -> Dataset:
     """A class that is not named stays as it is."""
-    targets = {spelling(coarse): coarse for coarse in merges.values() if coarse}
+    targets: dict[str, str | None] = {spelling(to): to for to in merges.values() if to}
     targets |= {spelling(fine): coarse for fine, coarse in merges.items()}
     names = [targets.get(spelling(name), name) for name in dataset.classes]
     classes = tuple(sorted({name for name in names if name}))
@@ -66,5 +79,5 @@ def merge_by_file(dataset: Dataset, file: Path) -> Dataset:
     merged = merge(dataset, merges)
     notes = [f"{file.name} names {', '.join(absent)}, which the data lacks."] if absent else []
     if dropped := len(dataset) - len(merged):
-        notes.append(f"Left out {dropped:,} item(s) whose class {file.name} sets to null.")
+        notes.append(f"Left out {dropped:,} item(s) whose class {file.name} drops.")
     return replace(merged, notes=(*merged.notes, *notes))

@@ -1,6 +1,7 @@
 """A data set decoded for one model, split, and with its leaks marked."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 
 from monitoring.errors import BadInput
 from service.inputs.kinds import InputSpec
-from training.data.dataset import SPLITS, TRAIN, Dataset
+from training.data.dataset import SPLITS, TRAIN, VALIDATION, Dataset
 from training.data.duplicates import find_duplicates
 from training.data.examples import Examples, decode
 from training.data.splits import make_splits
-from training.data.survey import survey
+from training.data.survey import Survey, survey
 
-TRAINED_ON = "trained_on.npy"
+RECORDS = {TRAIN: "trained_on.npy", VALIDATION: "validated_on.npy"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,19 +25,23 @@ class Prepared:
     validation: Examples
     test: Examples
     """Empty if the data set gives train and validation only."""
-    digests: NDArray[np.uint64]
-    """Of the training items."""
+    digests: Mapping[int, NDArray[np.uint64]]
+    """Of the items of train, and of validation."""
     notes: tuple[str, ...]
 
     def record(self, folder: Path) -> None:
-        """Keep with a model what it was trained on, so that any later test can tell its leaks."""
-        np.save(folder / TRAINED_ON, np.unique(self.digests))
+        """Keep with a model which items made it, so that any later test can tell its leaks."""
+        for split, name in RECORDS.items():
+            np.save(folder / name, np.unique(self.digests[split]))
 
 
-def trained_on(folder: Path) -> NDArray[np.uint64] | None:
-    """What `Prepared.record` kept; nothing for a model that was trained elsewhere."""
-    file = folder / TRAINED_ON
-    return np.load(file) if file.exists() else None
+def recorded(folder: Path, split: int, surveyed: Survey) -> NDArray[np.bool_]:
+    """Which of these items a model had in that split; none, if it was trained elsewhere."""
+    file = folder / RECORDS[split]
+    try:
+        return np.isin(surveyed.digests, np.load(file) if file.exists() else []) & surveyed.readable
+    except (OSError, ValueError, EOFError) as error:
+        raise BadInput(f"{file} is damaged: {error}") from None
 
 
 def prepare(dataset: Dataset, spec: InputSpec) -> Prepared:
@@ -64,7 +69,8 @@ def prepare(dataset: Dataset, spec: InputSpec) -> Prepared:
         notes.append(f"Validation has no item of {missing}, so nothing checks that it is learnt.")
     for note in notes:
         print(note, file=sys.stderr)
-    return Prepared(train, validation, test, surveyed.digests[splits == TRAIN], tuple(notes))
+    digests = {split: surveyed.digests[splits == split] for split in RECORDS}
+    return Prepared(train, validation, test, digests, tuple(notes))
 
 
 def _absent(examples: Examples) -> str:

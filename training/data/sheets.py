@@ -30,6 +30,10 @@ class Wanted:
     usual_groups: Sequence[str] = ()
     usual_subject: str | None = None
 
+    @property
+    def asked(self) -> list[str]:
+        return [*self.groups, *filter(None, [self.subject])]
+
 
 @dataclass(slots=True)
 class Sheet:

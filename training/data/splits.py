@@ -88,7 +88,9 @@ def _deal(sizes: list[int], wanted: tuple[int, ...]) -> list[int]:
             if taken + sizes[family] / 2 <= share:
                 sides[family] = split
                 taken += sizes[family]
-        rest = sorted((f for f in free if sides[f] == TRAIN), key=sizes.__getitem__)
-        if taken < share / 3 and len(rest) > 1:  # too few to judge by: overshoot instead
-            sides[rest[0]] = split
+        # Rather than leave too few to judge by, overshoot. The largest family stays in train.
+        for family in sorted((f for f in free if sides[f] == TRAIN), key=sizes.__getitem__)[:-1]:
+            if taken < share / 3:
+                sides[family] = split
+                taken += sizes[family]
     return sides

@@ -21,17 +21,23 @@ from service.inputs.text import BUCKETS
 from training.data.examples import BATCH, Examples
 from training.evaluation.result import Scores
 
-MOST_ITEMS = 50_000
 SIDE = 24
 TREE_TERMS = 2_000
+TREE_CELLS = 65_536
+"""Leaves times classes in a tree, which bounds the forest's memory."""
 
 
 def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
     if len(np.unique(train.labels)) < 2:
         return {}
     linear = OneVsRestClassifier(LogisticRegression(class_weight="balanced", max_iter=100))
+    leaves = max(TREE_CELLS // len(train.classes), 2 * len(train.classes))
     trees = ExtraTreesClassifier(
-        class_weight="balanced", min_samples_leaf=3, max_leaf_nodes=8192, n_jobs=-1, random_state=0
+        class_weight="balanced",
+        min_samples_leaf=3,
+        max_leaf_nodes=leaves,
+        n_jobs=-1,
+        random_state=0,
     )
     if train.arrays.ndim == 2:
         known, held_out = _terms(train), _terms(test)

@@ -14,6 +14,8 @@ from training.verdict import Comparison
 
 IGNORED_BELOW = 0.05
 FEWEST_OF_A_CLASS = 10
+FEWEST_UNFOUND, MANY = 3, 200
+"""Never predicting a class counts from this many items of it, or this many in all."""
 FEWEST_IN_A_GROUP = 30
 ALPHA = 0.05
 """The chance of refusing a model that is as good as its predecessor, over all comparisons."""
@@ -27,7 +29,7 @@ def faults(log: Log) -> Iterator[str]:
     for name, of_class in figures(log).classes.items():
         if not (recall := of_class.recall):
             continue
-        if of_class.precision is None:
+        if of_class.precision is None and (recall.rows >= FEWEST_UNFOUND or len(log) >= MANY):
             yield f"It ignores {name}: it never predicts it, though {recall.rows:,} item(s) are."
         elif recall.rows >= FEWEST_OF_A_CLASS and recall.estimate < floor:
             found = round(recall.estimate * recall.rows)

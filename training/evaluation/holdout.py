@@ -15,7 +15,7 @@ from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset, spel
 from training.data.duplicates import find_duplicates
 from training.data.layouts import open_dataset
 from training.data.merge import merge as merge_classes
-from training.data.prepared import trained_on
+from training.data.prepared import recorded
 from training.data.splits import make_splits
 from training.data.survey import survey
 
@@ -37,12 +37,13 @@ class Holdout:
         """By default the test split; all of a data set that has none and is new to the models."""
         surveyed = survey(dataset)
         duplicates = find_duplicates(dataset, surveyed)
-        seen = np.zeros(len(dataset), bool)
-        for model in models:
-            if (digests := trained_on(model.folder)) is not None:
-                seen |= np.isin(surveyed.digests, digests) & surveyed.readable
-        splits = dataset.splits
-        if split in SPLITS or (split is None and seen.mean() >= TRAINING_DATA):
+        seen = np.any([recorded(model.folder, TRAIN, surveyed) for model in models], axis=0)
+        splits = np.maximum(dataset.splits, TRAIN) if dataset.has_splits else dataset.splits
+        if (splits <= TRAIN).all() and seen.mean() >= TRAINING_DATA:
+            # The split that `train` made, even if the data has grown or the options differ.
+            validated = recorded(models[0].folder, VALIDATION, surveyed)
+            splits = np.select([seen, validated], [TRAIN, VALIDATION], TEST).astype(np.int8)
+        elif split in SPLITS:
             splits = make_splits(dataset, surveyed, duplicates)
         if split is None:
             split = next((SPLITS[s] for s in (TEST, VALIDATION) if (splits == s).any()), "all")
@@ -63,7 +64,7 @@ class Holdout:
 
 def open_for(
     manifest: Manifest,
-    data: Path,
+    data: Path | Sequence[Path],
     *,
     merge: Path | None = None,
     groups: Sequence[str] = (),
@@ -80,13 +81,14 @@ def open_for(
     )
     if dataset.kind != manifest.input.kind:
         raise BadInput(
-            f"{manifest.tag} takes {manifest.input.kind}, but {data} holds {dataset.kind}"
+            f"{manifest.tag} takes {manifest.input.kind}, but {dataset.source} holds {dataset.kind}"
         )
     dataset = merge_classes(dataset, manifest.aliases)
     labels = labels_for(manifest, dataset)
     if unknown := [dataset.classes[c] for c in np.unique(dataset.labels[labels == MISSING])]:
         raise BadInput(
-            f"{data} has classes that {manifest.tag} does not know: {', '.join(unknown[:20])}. "
+            f"{dataset.source} has classes that {manifest.tag} does not know: "
+            f"{', '.join(unknown[:20])}. "
             f"It knows {', '.join(manifest.classes[:20])}. Rename them with --merge, "
             f'or leave one out there with {{"{unknown[0]}": null}}'
         )

@@ -1,5 +1,6 @@
 """What `evaluate` gives, as JSON and as text."""
 
+import json
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -91,6 +92,12 @@ class Evaluation(BaseModel):
             rows["without leaked items"] = self.leak_free
         return rows | self.conditions | self.baselines
 
+    @property
+    def merge_file(self) -> str:
+        """The suggested merges, as `--merge` takes them."""
+        merges = {" or ".join(merge.classes): merge.classes for merge in self.suggested_merges}
+        return json.dumps(merges, ensure_ascii=False)
+
     def __str__(self) -> str:
         figures = self.figures
         parts = [
@@ -120,6 +127,8 @@ class Evaluation(BaseModel):
                 f"{unsure.accuracy:.1%} right, and {unsure.accuracy_of_surer_half:.1%} of the half "
                 "that it is surest of."
             )
+        if self.suggested_merges:
+            parts.append(f"These are often taken for each other; --merge takes {self.merge_file}")
         return "\n\n".join([*parts, *self.notes])
 
 

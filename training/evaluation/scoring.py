@@ -1,5 +1,6 @@
 """Score the artefact that is served, through the service's own decoder and engine."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -50,9 +51,10 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Log]:
 def calibration(log: Log) -> Calibration:
     assert log.scores is not None and log.label is not None
     confidence = log.scores.max(axis=1)
+    ungrouped = replace(log, groups={})
     tenth = np.minimum(confidence * BANDS, BANDS - 1).astype(int)
     bands = [
-        Band(confidence=confidence[rows].mean(), accuracy=figures(log[rows]).accuracy)
+        Band(confidence=confidence[rows].mean(), accuracy=figures(ungrouped[rows]).accuracy)
         for rows in (tenth == band for band in np.unique(tenth))
     ]
     off = sum(abs(b.confidence - b.accuracy.estimate) * b.accuracy.rows for b in bands)

@@ -1,0 +1,143 @@
+"""An audit with its offending items on show. It needs none of the `train` extra."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from monitoring.errors import BadInput
+from monitoring.reports import write_report
+from service.inputs.kinds import SpeechInput
+from service.inputs.pictures import read_picture
+from training.audit.inspection import Inspection
+from training.audit.result import Audit
+from training.data.dataset import SPLITS
+
+SETS_SHOWN = 20
+OF_A_SET = 4
+THUMBNAIL = 96
+LONGEST_TEXT = 200
+GREY_BANDS = 32
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: str
+    label: str
+    split: str
+    picture: str | None
+    text: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Gallery:
+    title: str
+    note: str
+    total: int
+    sets: list[tuple[list[Item], int]]
+    """The items of each set that are shown, and how many more it has."""
+
+
+def write_audit(path: Path, audit: Audit, inspection: Inspection) -> None:
+    def gallery(title: str, note: str, sets: Sequence[Sequence[int]]) -> Gallery:
+        shown = [
+            (
+                [_item(inspection, row) for row in _spread(rows, OF_A_SET)],
+                max(len(rows) - OF_A_SET, 0),
+            )
+            for rows in _spread(sets, SETS_SHOWN)
+        ]
+        return Gallery(title, note, len(sets), shown)
+
+    leaks = inspection.leaks()
+    galleries = [
+        gallery(
+            "Leaked: twins",
+            "A held-out item, and the same one in train.",
+            [(row, source) for row, source, exact in leaks if exact],
+        ),
+        gallery(
+            "Leaked: near-duplicates",
+            "A held-out item, and the closest one in train.",
+            [(row, source) for row, source, exact in leaks if not exact],
+        ),
+        gallery(
+            "Conflicting labels",
+            "One item under several labels.",
+            [sorted(rows, key=inspection.dataset.labels.item) for rows in inspection.conflicts()],
+        ),
+        gallery(
+            "Copies",
+            "The same item more than once.",
+            [rows.tolist() for rows in inspection.twin_sets()],
+        ),
+        gallery(
+            "Near-duplicates",
+            "Chains of alike items. A split that Evenhand makes keeps each on one side.",
+            [rows.tolist() for rows in inspection.near_sets()],
+        ),
+        gallery("Blank", "They hold nothing to learn.", inspection.blank[:, None].tolist()),
+    ]
+    write_report(
+        path,
+        "audit.html",
+        package=__package__,
+        audit=audit,
+        galleries=[gallery for gallery in galleries if gallery.total],
+        tables=list(_tables(audit)),
+        lighting=_lighting(inspection),
+    )
+
+
+def _tables(audit: Audit) -> Iterator[tuple[str, dict[str, dict[str, int]]]]:
+    """Counts by split, of the classes and then of each attribute's groups."""
+    yield "class", {name: split.classes for name, split in audit.splits.items()}
+    for attribute in next(iter(audit.splits.values())).groups:
+        yield attribute, {name: split.sizes(attribute) for name, split in audit.splits.items()}
+
+
+def _spread(values: Sequence[Value], most: int) -> list[Value]:
+    """Evenly from first to last, so that what is shown is typical."""
+    places = np.linspace(0, len(values) - 1, min(most, len(values)))
+    return [values[round(place)] for place in places]
+
+
+def _item(inspection: Inspection, row: int) -> Item:
+    dataset = inspection.dataset
+    picture = text = None
+    try:
+        data = dataset.read(row)
+        if dataset.kind == "text":
+            text = data.decode(errors="replace")[:LONGEST_TEXT]
+        elif dataset.kind == "speech":
+            picture = _address(Image.fromarray(SpeechInput().decode(data).array[:, ::-1, 0].T))
+        else:
+            picture = _address(read_picture(data, mode="RGB", side=THUMBNAIL))
+    except BadInput as refusal:
+        text = refusal.message
+    label, split = dataset.classes[dataset.labels[row]], SPLITS[inspection.splits[row]]
+    return Item(dataset.paths[row], label, split, picture, text)
+
+
+def _address(picture: Image.Image) -> str:
+    picture.thumbnail((THUMBNAIL, THUMBNAIL))
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _lighting(inspection: Inspection) -> dict[str, list[float]]:
+    """Each split's histogram of mean grey levels, scaled so that its tallest band is 1."""
+    survey, histograms = inspection.survey, {}
+    for name, rows in inspection.parts.items():
+        if inspection.dataset.kind == "image" and (seen := rows & survey.readable).any():
+            counts, _ = np.histogram(survey.brightness[seen], GREY_BANDS, (0, 256))
+            histograms[name] = (counts / counts.max()).tolist()
+    return histograms

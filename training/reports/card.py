@@ -1,0 +1,76 @@
+"""The model card: what a model is, and how it does on held-out data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from monitoring.groups import normalise
+from monitoring.log import Log
+from monitoring.reports import write_report
+from service.artefact import Artefact
+from training.data.examples import decode
+from training.evaluation.baselines import baselines
+from training.evaluation.conditions import under_conditions
+from training.evaluation.holdout import Holdout
+from training.evaluation.result import Evaluation, Scores
+from training.reports import card_charts
+from training.reports.charts import Chart
+from training.verdict import verdict_of
+
+MOST_FOR_BASELINES = 50_000
+ABOUT_FILE = "README.md"
+
+
+def write_card(
+    path: Path,
+    artefact: Artefact,
+    holdout: Holdout,
+    evaluation: Evaluation,
+    log: Log,
+    *,
+    fit_baselines: bool,
+) -> Evaluation:
+    """Gives the evaluation with the figures that only a card takes the time for."""
+    slow = {
+        "conditions": under_conditions(artefact, holdout.dataset),
+        "baselines": _baselines(artefact, holdout) if fit_baselines else {},
+    }
+    evaluation = evaluation.model_copy(update=slow)
+    curves, areas = card_charts.roc(log)
+    about = artefact.folder / ABOUT_FILE
+    write_report(
+        path,
+        "card.html",
+        package=__package__,
+        manifest=artefact.manifest,
+        about=about.read_text("utf-8", "replace") if about.exists() else "",
+        verdict=verdict_of(artefact),
+        evaluation=evaluation,
+        areas={name: f"{area:.3f}" for name, area in areas.items()},
+        score_charts=[curves, card_charts.reliability(evaluation.calibration)],
+        gap_charts=list(_gap_charts(artefact, evaluation)),
+        training_charts=card_charts.training_curves(artefact.manifest.history),
+    )
+    return evaluation
+
+
+def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
+    """On the leak-free items, since trees learn their training items by heart."""
+    if holdout.split == "all" or not len(holdout.train) or holdout.leaked.all():
+        return {}
+    drawn = np.random.default_rng(0).permutation(len(holdout.train))[:MOST_FOR_BASELINES]
+    spec = artefact.manifest.input
+    test = decode(holdout.dataset[~holdout.leaked], spec)
+    return baselines(decode(holdout.train[np.sort(drawn)], spec), test) if len(test) else {}
+
+
+def _gap_charts(artefact: Artefact, evaluation: Evaluation) -> Iterator[Chart]:
+    """For each attribute that training was told of; with its course, if it was debiased."""
+    manifest = artefact.manifest
+    debiased = normalise(manifest.recipe.get("debias") or "")
+    for attribute, figures in evaluation.figures.attributes.items():
+        if figures.error_gap and (attribute == debiased or attribute in manifest.data.groups):
+            history = manifest.history if attribute == debiased else ()
+            served = figures.error_gap.difference, evaluation.accuracy
+            yield card_charts.accuracy_against_gap(history, attribute, served)
