@@ -2,7 +2,7 @@
 
     python -m benchmarks.lopsided fer2013.zip
 
-Train and validation keep every happy and neutral face, and so few others that those are 3%. The
+The list keeps every happy and neutral face, and so few others that those are 3%. The
 model is trained with `--balance none` and gated. It is then served all the same, and is sent the
 test faces without their labels until it raises `PredictionCollapse`.
 """
@@ -12,11 +12,12 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 
 from training.data import Dataset, open_dataset
-from training.data.dataset import SPLITS, TEST
+from training.data.dataset import SPLITS, TEST, TRAIN
 
 COMMON = ("happy", "neutral")
 SHARE = 0.97
@@ -28,8 +29,9 @@ def write_manifest(source: Path, folder: Path) -> Path:
     dataset = open_dataset(source)
     names = np.array(dataset.classes)[dataset.labels]
     common = np.isin(names, COMMON)
-    rare_kept = common.sum() / (~common).sum() * (1 - SHARE) / SHARE
-    kept = common | (np.random.default_rng(0).random(len(dataset)) < rare_kept)
+    train = dataset.splits == TRAIN
+    rare_kept = (common & train).sum() / (~common & train).sum() * (1 - SHARE) / SHARE
+    kept = common | np.array([crc32(path.encode()) < rare_kept * 2**32 for path in dataset.paths])
     rows = zip(dataset.paths[kept], names[kept], dataset.splits[kept], strict=True)
     (folder / source.name).symlink_to(source.resolve())
     manifest = folder / "lopsided.csv"

@@ -14,8 +14,8 @@ from training.data.survey import Survey
 
 ALIKE = {"image": 0.85, "speech": 0.98, "text": 0.9}
 """The cosine from which two items of one class are near-duplicates."""
-ALIKE_ACROSS_CLASSES = 0.98
-"""Higher, since two signs made before one wall are alike but are not copies."""
+ALIKE_ACROSS_CLASSES = 0.9
+"""Higher, since there are many more such pairs to be alike by chance."""
 STRICTER = (0.9, 0.95, 0.98, 0.995, 2.0)
 LARGEST_CLUSTER = 0.6
 SMALL_CLUSTER = 10
@@ -53,14 +53,16 @@ def find_duplicates(dataset: Dataset, survey: Survey) -> Duplicates:
     labels = dataset.labels
     counts = np.bincount(labels, minlength=len(dataset.classes))
     least = np.full(len(counts), ALIKE[dataset.kind])
+    distinct, across = twins == rows, labels[first] != labels[second]
     for stricter in (*STRICTER, None):
-        bar = np.maximum(least[labels[first]], least[labels[second]])
-        across = labels[first] != labels[second]
-        near = cosines >= np.where(across, np.maximum(bar, ALIKE_ACROSS_CLASSES), bar)
+        near = cosines >= np.maximum(least[labels[first]], least[labels[second]])
+        chains = components(len(rows), (first[near & ~across], second[near & ~across]))
+        # A long chain is a video, and two signs filmed before one wall are alike but no copies.
+        filmed = np.bincount(chains)[chains] > SMALL_CLUSTER
+        near &= ~across | ((cosines >= ALIKE_ACROSS_CLASSES) & ~filmed[first] & ~filmed[second])
         clusters = components(len(rows), (rows, twins), (first[near], second[near]))
         # Where one chain takes in most of a class, as with digits, likeness is what the class
         # looks like and no sign of copying.
-        distinct = twins == rows
         cells, sizes = np.unique((clusters * len(counts) + labels)[distinct], return_counts=True)
         of_class = cells % len(counts)
         swollen = of_class[sizes > np.maximum(LARGEST_CLUSTER * counts[of_class], SMALL_CLUSTER)]

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from monitoring.errors import BadInput
 from monitoring.log import MISSING
+from monitoring.names import fold
 from monitoring.tables import Table, stream_table
-from monitoring.tables.names import fold
 from training.data.dataset import Dataset, split_named
 from training.data.files import TABLES, Archive, Files, Folder, kind_of
 from training.data.folders import read_folders

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from monitoring.errors import BadInput
 from monitoring.groups import normalise
 from monitoring.log import MISSING
+from monitoring.names import fold
 from monitoring.tables import Table
-from monitoring.tables.names import fold
 from training.data import published
 from training.data.dataset import split_named
 from training.data.files import kind_of
