@@ -58,7 +58,12 @@ class Unavailable(BadInput):
 
 
 def explain(error: "ValidationError") -> str:
-    """The first thing that pydantic found wrong, as `field: cause`, without the value."""
-    first = error.errors(include_input=False)[0]
-    place = ".".join(map(str, first["loc"]))
-    return f"{place}: {first['msg']}" if place else first["msg"]
+    """The first two things that pydantic found wrong, as `field: cause`, without the values.
+
+    A misspelt field is two: one that is missing, and one that is unknown.
+    """
+    causes = []
+    for each in error.errors(include_input=False)[:2]:
+        place = ".".join(map(str, each["loc"]))[:200]
+        causes.append(f"{place}: {each['msg']}" if place else each["msg"])
+    return "; ".join(causes)

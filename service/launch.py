@@ -29,7 +29,9 @@ def serve_model(
     if model != "faces":
         from service import store
 
-        model = store.find(model).manifest.tag
+        manifest = store.find(model).manifest
+        manifest.input.load_decoder()  # so that a missing extra is named before any worker starts
+        model = manifest.tag
     with _listen(host, port) as trial:
         address, port = trial.getsockname()[:2]
 

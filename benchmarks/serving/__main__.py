@@ -10,8 +10,10 @@ import time
 from pathlib import Path
 
 from benchmarks.serving import servers
-from benchmarks.serving.load import inputs, typical, wrk
+from benchmarks.serving.load import as_wav, inputs, typical, wrk
+from monitoring.errors import BadInput
 from service import store
+from service.artefact import Artefact
 
 
 def contenders(model: str, kind: str) -> list[servers.Contender]:
@@ -30,16 +32,27 @@ def contenders(model: str, kind: str) -> list[servers.Contender]:
     ]
 
 
+def is_taken(artefact: Artefact, file: bytes) -> bool:
+    """The public sets have a silent clip or two, which every server would refuse."""
+    try:
+        artefact.manifest.input.decode(file)
+    except BadInput:
+        return False
+    return True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="faces")
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", help="Evenhand, and the contenders with this in their name.")
+    parser.add_argument("--wav", action="store_true", help="Send speech as WAV, not as Opus.")
     options = parser.parse_args()
     artefact = store.find(options.model)
     kind = artefact.manifest.input.kind
-    files = inputs(kind)
+    files = [as_wav(file) if options.wav else file for file in inputs(kind)]
+    files = [file for file in files if is_taken(artefact, file)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(artefact.folder, Path(scratch, "model"))
         os.environ |= {"BENTOML_HOME": f"{scratch}/bentoml", "BENCHMARK_MODEL": str(folder)}

@@ -1,6 +1,8 @@
 """Load from `wrk`, and the real inputs that it sends."""
 
 import csv
+import fnmatch
+import io
 import json
 import os
 import random
@@ -30,10 +32,17 @@ def inputs(kind: str, count: int = 3000) -> list[bytes]:
     if kind == "text":
         with (DATA / "goemotions.csv").open(newline="", encoding="utf-8") as file:
             return choose.sample([row["text"].encode() for row in csv.DictReader(file)], count)
-    name, prefix = {"image": ("fer2013.zip", "test/"), "speech": ("cremad.zip", "")}[kind]
+    name, pattern = ("fer2013.zip", "test/*.jpg") if kind == "image" else ("cremad.zip", "*.ogg")
     with zipfile.ZipFile(DATA / name) as archive:
-        names = [n for n in archive.namelist() if prefix in n and not n.endswith(("/", ".csv"))]
-        return [archive.read(each) for each in choose.sample(names, count)]
+        names = choose.sample(fnmatch.filter(archive.namelist(), pattern), count)
+        return [archive.read(each) for each in names]
+
+
+def as_wav(clip: bytes) -> bytes:
+    import soundfile
+
+    soundfile.write(file := io.BytesIO(), *soundfile.read(io.BytesIO(clip)), format="WAV")
+    return file.getvalue()
 
 
 def wrk(requests: Iterable[httpx.Request], *, connections: int, seconds: int) -> Load:

@@ -18,7 +18,6 @@ from service.http.exchange import Handler, Request, Response, error_body
 from service.http.pool import Pool
 from service.http.traffic import Traffic
 from service.http.uploads import Upload, Uploads
-from service.inputs.faces import find_faces
 from service.inputs.kinds import ImageInput
 from service.predictor import Answer, Input, Predictor
 
@@ -33,6 +32,7 @@ class Predictions:
         self, artefact: Artefact, model: ModelVersion, recorder: Recorder, traffic: Traffic
     ) -> None:
         self._spec = spec = artefact.manifest.input
+        spec.load_decoder()
         self._model = model
         self._recorder = recorder
         self._uploads = Uploads(text=spec.kind == "text")
@@ -93,7 +93,7 @@ class Predictions:
         spec, about = self._spec, upload.context
         assert isinstance(spec, ImageInput), "the table has this route for image models alone"
         try:
-            faces = await self._decoders.run(find_faces, upload.data, spec)
+            faces = await self._decoders.run(spec.find_faces, upload.data)
         except Overloaded:
             raise
         except BadInput:

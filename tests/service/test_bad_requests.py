@@ -21,7 +21,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + FACE
 
 REFUSALS = [
     ("/predict", {"content": b""}, "empty"),
-    ("/predict", {"content": b"hello"}, "image"),
+    ("/predict", {"content": b"hello"}, "picture"),
     ("/predict", {"content": b'{"data": '}, "JSON"),
     ("/predict", {"json": {"image": DATA}}, "image"),
     ("/predict", {"json": {"data": DATA, "group": {"a": "b"}}}, "group"),
@@ -43,7 +43,7 @@ REFUSALS = [
     ("/predict/batch", {"files": [("file", b"x")] * 2000}, "256"),
     ("/predict/batch", {"json": {"items": [DATA] * 2, "input_id": "a"}}, "its own"),
     ("/predict/batch", {"files": [("file", FACE)] * 3, "data": {"subject": ["a", "b"]}}, "each"),
-    ("/predict/faces", {"content": b"hello"}, "image"),
+    ("/predict/faces", {"content": b"hello"}, "picture"),
     ("/reference/adopt", {"json": {"sinse": "1h"}}, "sinse"),
     ("/nowhere", {}, "/docs.json"),
     ("/status", {}, "GET"),

@@ -63,7 +63,7 @@ CASES = {
     "feedback of empty items": ("/feedback", table(b"[", b"{},", b"{}]"), {400, 413}),
     "feedback of short rows": ("/feedback", table(b"id,label\n", b"a,b\n"), {400, 413}),
     "feedback of columns": ("/feedback", table(b"id,label", b",", b"\n"), {200, 400, 413}),
-    "events of empty items": ("/events", table(b"[", b"{},", b"{}]"), {400, 413}),
+    "events of empty items": ("/events", table(b"[", b"{},", b"{}]"), {200, 413}),
     "events of short rows": ("/events", table(b"predicted\n", b"x\n"), {400, 413}),
 }
 

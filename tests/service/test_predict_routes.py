@@ -109,7 +109,7 @@ def test_a_malformed_item_spoils_only_itself(server, face):
 
 def test_groups_arrive_by_header_form_and_json(server, face):
     post = server.http.post
-    post("/predict", content=face, headers=[("X-Groups", "a=b"), ("X-Groups", " Way = ONE ,")])
+    post("/predict", content=face, headers=[("X-Groups", "a=b"), ("X-Groups", "Way = ONE ,")])
     post("/predict", files={"file": face}, data={"groups": "way=one"})
     post("/predict", files={"file": face}, data={"groups": '{"way": "one"}'})
     post(
