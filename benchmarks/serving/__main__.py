@@ -72,11 +72,12 @@ def main() -> None:
                 wrk(requests, connections=32, seconds=3)
                 busy = typical(requests, connections=32, seconds=options.seconds, runs=options.runs)
                 idle = typical(requests, connections=1, seconds=2, runs=options.runs)
+                memory = servers.megabytes(server.process)
                 ours = ours or busy.rate
                 print(
                     f"| {contender.name} | {busy.rate:,.0f} | {ours / busy.rate:.2f} "
                     f"| {busy.p99_ms:.1f} ms | {idle.median_ms:.2f} ms "
-                    f"| {server.start_seconds:.1f} s | {servers.megabytes(server.process):,.0f} MB |",
+                    f"| {server.start_seconds:.1f} s | {memory:,.0f} MB |",
                     flush=True,
                 )
 
