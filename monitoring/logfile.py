@@ -10,13 +10,11 @@ from monitoring.log import MISSING, Column, Log
 from monitoring.logformat import (
     COLUMNS,
     PREDICTED_COLUMNS,
-    class_index,
-    find_class,
     parse_log,
     score_columns,
 )
+from monitoring.names import class_index, find_class, fold
 from monitoring.tables import Table, read_table, write_csv
-from monitoring.tables.names import fold
 from monitoring.tables.reading import Source
 
 MAX_CLASSES = 10_000

@@ -2,9 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -12,8 +10,8 @@ from numpy.typing import NDArray
 
 from monitoring.errors import BadInput
 from monitoring.log import MISSING, Column, Log
+from monitoring.names import class_index, find_class, fold
 from monitoring.tables import Table
-from monitoring.tables.names import fold
 
 PREDICTED_COLUMNS = ("predicted", "prediction")
 TIME_COLUMNS = ("time", "timestamp")
@@ -109,20 +107,6 @@ def prefixed(table: Table, prefix: str) -> dict[str, str]:
                 raise BadInput(f"{table.origin.name} has two columns called {spelt}")
             found[match[1].strip()] = spelt
     return found
-
-
-@lru_cache(maxsize=16)
-def class_index(classes: tuple[str, ...]) -> dict[str, int]:
-    """Each class by its name and, unless two differ in case alone, by its folded name."""
-    folded = Counter(map(fold, classes))
-    loose = {fold(name): code for code, name in enumerate(classes) if folded[fold(name)] == 1}
-    return loose | {name: code for code, name in enumerate(classes)}
-
-
-def find_class(name: str, index: Mapping[str, int]) -> int:
-    """`MISSING` if there is none. A data frame with gaps in a column writes class 3 as 3.0."""
-    spellings = (name, fold(name), re.sub(r"^(-?\d+)[.,]0+$", r"\1", name))
-    return next((index[spelt] for spelt in spellings if spelt in index), MISSING)
 
 
 def _some(classes: Iterable[str]) -> str:

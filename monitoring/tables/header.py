@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from monitoring.tables.names import fold
+from monitoring.names import fold
 
 SEPARATORS = ",;\t|"
 LINES_SEARCHED = 50

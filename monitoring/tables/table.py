@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from monitoring.errors import BadInput
 from monitoring.log import Column
+from monitoring.names import fold
 from monitoring.tables.cells import as_numbers, as_text, is_empty
-from monitoring.tables.names import fold
 from monitoring.tables.times import as_times, day_comes_first
 
 SPREADSHEET_DAYS = (40_000, 60_000)
