@@ -1,0 +1,122 @@
+"""Holds records in bounded memory, and sends them from a thread of its own."""
+
+import itertools
+import logging
+import secrets
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from evenhand.client import Client, ClientError
+from evenhand.plugin.columns import Options, Record, as_rows
+
+SEND_EVERY = 0.5
+CELLS_AT_ONCE = 10_000
+"""Encoding this many holds the interpreter for well under a millisecond."""
+LONGEST_PAUSE = 10.0
+TIMEOUT = 10.0
+EXIT_SECONDS = 3.0
+WARN_EVERY = 60.0
+BAD_ROWS = (400, 413, 422)
+"""After any other refusal, such as of a wrong token, the same rows may yet be taken."""
+
+logger = logging.getLogger("evenhand.plugin")
+_warned: dict[str, float] = {}
+
+
+def warn(topic: str, message: str) -> None:
+    """At most once a minute for each topic."""
+    now = time.monotonic()
+    if now >= _warned.get(topic, now):
+        _warned[topic] = now + WARN_EVERY
+        logger.warning("Evenhand: %s", message)
+
+
+class Outbox:
+    """When it is full, the oldest rows make room. Make a new one after a fork."""
+
+    def __init__(self, options: Options, defaults: dict[str, str]) -> None:
+        self._options = options
+        self._defaults = defaults
+        self._records: deque[tuple[float, int, Record]] = deque()
+        self._rows = 0
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        prefix = secrets.token_hex(8)
+        self._ids = (f"{prefix}-{number}" for number in itertools.count())
+        self._thread = threading.Thread(target=self._run, name="evenhand", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def put(self, record: Record) -> None:
+        rows, dropped = max(map(len, record.values())), False
+        with self._lock:
+            self._records.append((time.time(), rows, record))
+            self._rows += rows
+            while self._rows > self._options.queue_rows:
+                self._rows -= self._records.popleft()[1]
+                dropped = True
+        if dropped:
+            warn("full", "the queue is full, so the oldest predictions are dropped")
+
+    def close(self) -> None:
+        """Send what is left, unless that takes long."""
+        self._closing.set()
+        self._thread.join(EXIT_SECONDS)
+
+    def _run(self) -> None:
+        try:
+            with Client(
+                self._options.url, token=self._options.token, timeout=TIMEOUT, retries=0
+            ) as client:
+                closing = False
+                while not closing:
+                    closing = self._closing.wait(SEND_EVERY)
+                    self._send_all(client)
+        except Exception as error:
+            warn("stopped", f"nothing is sent: {error}")
+
+    def _send_all(self, client: Client) -> None:
+        """Of what is here now; later records wait, so that requests stay few and full."""
+        rows: list[dict[str, Any]] = []
+        for _ in range(len(self._records)):
+            rows += self._take()
+            size = max(CELLS_AT_ONCE // len(rows[0]), 1) if rows else 1
+            while len(rows) >= size:
+                self._send(client, rows[:size])
+                del rows[:size]
+        if rows:
+            self._send(client, rows)
+
+    def _take(self) -> list[dict[str, Any]]:
+        with self._lock:
+            if not self._records:
+                return []
+            moment, count, record = self._records.popleft()
+            self._rows -= count
+        try:
+            rows = as_rows(record, self._options.classes)
+        except Exception as error:
+            warn("columns", f"a record is dropped: {error}")
+            return []
+        return [{"id": next(self._ids), "time": moment} | self._defaults | row for row in rows]
+
+    def _send(self, client: Client, rows: list[dict[str, Any]]) -> None:
+        """Every row has an id, so sending it again counts once."""
+        pause = SEND_EVERY
+        while True:
+            try:
+                for refusal in client.events(rows).refusals[:1]:
+                    warn("refused", f"the monitor refused a prediction: {refusal.message}")
+                return
+            except Exception as error:
+                if not isinstance(error, ClientError) or error.status in BAD_ROWS:
+                    warn("refused", f"{len(rows)} predictions are dropped: {error}")
+                    return
+                if self._closing.is_set():
+                    raise
+                warn("waiting", f"predictions wait in memory: {error}")
+            self._closing.wait(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
