@@ -1,6 +1,8 @@
 """A stored model: one folder with everything that serving, monitoring and retraining need."""
 
 import json
+import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,6 +21,9 @@ MANIFEST_FILE = "manifest.json"
 NETWORK_FILE = "network.keras"
 ENGINE_FILE = "engine.tflite"
 REFERENCE_FILE = "reference.npz"
+
+DAMAGED_ARRAYS = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error
+"""What reading a damaged `.npz` file raises."""
 
 Precision = Literal["int8", "float32"]
 
@@ -50,17 +55,20 @@ class Provenance(_Record):
 class Manifest(_Record):
     format: int = FORMAT
     name: str
-    version: str
+    version: str = ""
+    """Given by the store."""
+    about: str = ""
+    """The maker's words for the model's card: its purpose, and the terms of its data."""
     classes: tuple[str, ...] = Field(min_length=2)
     aliases: dict[str, str] = {}
     """The class that each merged fine name belongs to."""
     input: InputSpec
-    precision: Precision
+    precision: Precision = "float32"
     precision_reason: str = ""
     calibration: Calibration = Calibration()
     data: Provenance
     recipe: dict[str, Any] = {}
-    """The options of `train`, with every default filled in; empty for an imported model."""
+    """The options of `train` or `import`, with every default filled in."""
     device: str = ""
     """Where the weights were fitted: hardware, Keras backend and precision."""
     history: tuple[dict[str, float], ...] = ()
@@ -106,8 +114,11 @@ class Artefact:
 
     def reference(self) -> Log:
         """The served engine's scores on held-out data, with labels, groups and subjects."""
-        with np.load(self.folder / REFERENCE_FILE) as arrays:
-            return from_arrays(arrays)
+        try:
+            with np.load(self.folder / REFERENCE_FILE) as arrays:
+                return from_arrays(arrays)
+        except DAMAGED_ARRAYS:
+            raise BadInput(f"the reference of {self.manifest.tag} is missing or damaged") from None
 
     def save_reference(self, log: Log) -> None:
         np.savez_compressed(self.folder / REFERENCE_FILE, allow_pickle=False, **to_arrays(log))

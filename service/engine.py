@@ -32,8 +32,14 @@ class Engine:
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise BadInput(f"the engine file of {manifest.tag} is damaged: {error}") from None
-        self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
-        self._output = self._interpreter.tensor(self._interpreter.get_output_details()[0]["index"])
+        given, taken = (
+            self._interpreter.get_input_details()[0],
+            self._interpreter.get_output_details()[0],
+        )
+        if (*given["shape"], *taken["shape"]) != (1, *manifest.input.shape, 1, len(self.classes)):
+            raise BadInput(f"the engine file of {manifest.tag} does not match its manifest")
+        self._input = self._interpreter.tensor(given["index"])
+        self._output = self._interpreter.tensor(taken["index"])
         self._scale = np.float32(1 / manifest.calibration.temperature)
         self._bias = np.array(manifest.calibration.bias or 0, np.float32)
 

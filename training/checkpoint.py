@@ -1,7 +1,7 @@
 """How far a fit has come, which weights are best so far, and a file to resume from."""
 
+import hashlib
 import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitoring.errors import BadInput
-from service.artefact import FORMAT
+from service.artefact import DAMAGED_ARRAYS, FORMAT
+from training.backend import Device, keras
+from training.data import Examples
+from training.recipe import Recipe
 
 CHECKPOINT_FILE = "checkpoint.npz"
 
@@ -22,6 +25,7 @@ Weights = list[NDArray[Any]]
 class Checkpoint:
     run: str
     """A digest of the data and the recipe. Only the same run may resume."""
+    file: Path | None = None
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: Weights = field(default_factory=list)
     state: Weights = field(default_factory=list)
@@ -29,27 +33,54 @@ class Checkpoint:
 
     @classmethod
     def resume(cls, folder: Path | None, run: str) -> Self:
-        if folder is None or not (file := folder / CHECKPOINT_FILE).exists():
-            return cls(run)
+        file = folder / CHECKPOINT_FILE if folder else None
+        if file is None or not file.exists():
+            return cls(run, file)
         try:
             with np.load(file) as saved:
                 head, *arrays = (saved[name] for name in saved.files)
             written, its_run, history, split = json.loads(head.item())
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except DAMAGED_ARRAYS:
             raise BadInput(f"{file} is damaged: delete it to start again") from None
         if (written, its_run) != (FORMAT, run):
             raise BadInput(
                 f"{file} is from other data, other options or another Evenhand: "
                 "delete it, or choose another --work folder"
             )
-        return cls(run, history, arrays[:split], arrays[split:])
+        return cls(run, file, history, arrays[:split], arrays[split:])
 
-    def save(self, folder: Path) -> None:
+    def restore(self, variables: Sequence[Any]) -> None:
+        if [tuple(one.shape) for one in variables] != [value.shape for value in self.state]:
+            raise BadInput(f"the net has changed since {self.file} was written: delete it")
+        for variable, value in zip(variables, self.state, strict=True):
+            variable.assign(value)
+
+    def save(self, variables: Sequence[Any]) -> None:
         """Whole or not at all, so that a kill at any moment leaves one to resume from."""
+        if self.file is None:
+            return
         head = json.dumps([FORMAT, self.run, self.history, len(self.best_weights)])
-        unfinished = folder / f"unfinished-{CHECKPOINT_FILE}"
-        np.savez(unfinished, head, *self.best_weights, *self.state)
-        unfinished.replace(folder / CHECKPOINT_FILE)
+        unfinished = self.file.with_stem("unfinished")
+        try:
+            np.savez(unfinished, head, *self.best_weights, *(one.numpy() for one in variables))
+            unfinished.replace(self.file)
+        except OSError as error:
+            raise BadInput(f"cannot write {self.file}: {error.strerror}") from None
+
+
+def run_digest(
+    train: Examples, validation: Examples, recipe: Recipe, device: Device, teachers: Sequence[Any]
+) -> str:
+    """Of all that decides a fit's course. Another card of the same precision may take it up."""
+    digest = hashlib.sha256(f"{recipe!r} {keras.backend.backend()} {device.policy}".encode())
+    builder = Path((recipe.net or "").rpartition(":")[0])
+    digest.update(builder.read_bytes() if builder.is_file() else b"")
+    taught = [weights for teacher in teachers for weights in teacher.get_weights()]
+    groups = [column.codes for column in train.groups.values()] if recipe.debias else []
+    arrays = train.arrays, train.labels, validation.arrays, validation.labels, *taught, *groups
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def best(history: Sequence[dict[str, float]]) -> int:

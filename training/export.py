@@ -1,6 +1,8 @@
 """From a Keras network to the artefact that is served: engine, calibration and reference."""
 
 import shutil
+import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,11 @@ from pydantic import BaseModel
 from monitoring.errors import BadInput
 from monitoring.figures import figures
 from monitoring.log import Log
-from service.artefact import Artefact, Calibration, Manifest, Precision
+from service import store
+from service.artefact import NETWORK_FILE, Artefact, Calibration, Manifest, Precision, Provenance
 from service.engine import Engine
 from training.calibrate import calibrate
-from training.data import Examples, predictions
+from training.data import Dataset, Examples, Prepared, predictions
 from training.litert import convert
 from training.quantisation import harm
 
@@ -59,26 +62,38 @@ class Stored(BaseModel):
 
 
 def export(
-    folder: Path, manifest: Manifest, *, held_out: Examples, samples: NDArray[Any] | None
-) -> Artefact:
-    """Complete a folder that holds the network. Without `samples`, int8 is not tried."""
-    artefact, reference = _served(Artefact(folder, manifest), held_out, samples=None)
-    reason = "int8 was not tried" if manifest.input.dtype == np.uint8 else "its inputs are words"
-    if samples is not None and manifest.input.dtype == np.uint8:
-        in_float = artefact.engine_file.read_bytes()
-        drawn = np.random.default_rng(0).permutation(len(samples))[:RANGE_SAMPLES]
-        quantised, its_reference = _served(artefact, held_out, samples=samples[np.sort(drawn)])
-        if harmed := harm(reference, its_reference):
-            artefact.engine_file.write_bytes(in_float)
-            reason = harmed
-        else:
-            changed = np.mean(reference.predicted != its_reference.predicted)
-            reason = f"it changes {changed:.1%} of the predictions, at no cost beyond noise"
-            artefact, reference = quantised, its_reference
-    artefact = _amended(artefact, precision_reason=reason)
-    artefact.save_reference(reference)
-    artefact.manifest.save(folder)
-    return artefact
+    network: Any,
+    manifest: Manifest,
+    *,
+    held_out: Examples,
+    samples: NDArray[Any] | None,
+    trained_on: Prepared | None = None,
+) -> Stored:
+    """Store a new version of `manifest.name`. Without `samples`, int8 is not tried."""
+    print("Exporting.", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        network.save(folder / NETWORK_FILE)
+        if trained_on:
+            trained_on.record(folder)
+        artefact, reference = _int8_or_float(Artefact(folder, manifest), held_out, samples)
+        artefact.save_reference(reference)
+        artefact.manifest.save(folder)
+        return Stored.of(store.find(store.save(folder, manifest.name)))
+
+
+def provenance(dataset: Dataset, **splits: Examples) -> Provenance:
+    def counts(examples: Examples) -> dict[str, int]:
+        each = np.bincount(examples.labels, minlength=len(examples.classes))
+        return dict(zip(examples.classes, each.tolist(), strict=True))
+
+    return Provenance(
+        name=dataset.name,
+        counts={split: counts(examples) for split, examples in splits.items() if len(examples)},
+        leaked=int(splits["validation"].leaked.sum()) if splits else 0,
+        groups=tuple(dataset.groups),
+        subject=dataset.subject_column,
+    )
 
 
 def float_copy(artefact: Artefact, folder: Path) -> Artefact:
@@ -88,6 +103,29 @@ def float_copy(artefact: Artefact, folder: Path) -> Artefact:
     copy.engine_file.write_bytes(convert(folder, copy.manifest.input))
     copy.manifest.save(folder)
     return copy
+
+
+def _int8_or_float(
+    artefact: Artefact, held_out: Examples, samples: NDArray[Any] | None
+) -> tuple[Artefact, Log]:
+    artefact, reference = _served(artefact, held_out, samples=None)
+    if artefact.manifest.input.dtype != np.uint8:
+        return _amended(artefact, precision_reason="its inputs are words"), reference
+    if samples is None:
+        return _amended(artefact, precision_reason="int8 was not tried"), reference
+    in_float = artefact.engine_file.read_bytes()
+    drawn = np.random.default_rng(0).permutation(len(samples))[:RANGE_SAMPLES]
+    try:
+        quantised, its_reference = _served(artefact, held_out, samples=samples[np.sort(drawn)])
+        harmed = harm(reference, its_reference)
+    except BadInput:
+        harmed = "LiteRT cannot run it in int8"
+    if harmed:
+        artefact.engine_file.write_bytes(in_float)
+        return _amended(artefact, precision_reason=harmed), reference
+    changed = np.mean(reference.predicted != its_reference.predicted)
+    reason = f"it changes {changed:.1%} of the predictions, at no cost beyond noise"
+    return _amended(quantised, precision_reason=reason), its_reference
 
 
 def _served(

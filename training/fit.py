@@ -1,6 +1,5 @@
 """Fit a network to decoded examples, on any Keras backend."""
 
-import hashlib
 import math
 import sys
 import time
@@ -18,13 +17,13 @@ from monitoring.figures import figures
 from service.inputs.kinds import InputSpec
 from training.backend import Device, keras
 from training.balance import balance
-from training.checkpoint import Checkpoint, best, to_keep
+from training.checkpoint import Checkpoint, best, run_digest, to_keep
 from training.data import Examples
 from training.debias import debias, error_gap
 from training.fitted import Fitted, roster
 from training.learner import Learner
-from training.nets import Net, default_net, find_net
-from training.networks import logits_of
+from training.nets import default_net, find_net
+from training.networks import build, logits_of
 from training.recipe import Recipe, Schedule
 
 MOST_ROUNDS = 30
@@ -45,20 +44,18 @@ def fit(
 ) -> tuple[Any, Fitted]:
     """The float32 network and its story. With a `work` folder, a stopped fit resumes."""
     net = find_net(recipe.net, spec.kind)
+    checkpoint = Checkpoint.resume(work, run_digest(train, validation, recipe, device, teachers))
     classes = len(train.classes)
     balancing = balance(train.labels, classes, method=recipe.balance, seed=recipe.seed)
     debiasing = debias(balancing, train, recipe.debias) if recipe.debias else None
     balancing = debiasing.balancing if debiasing else balancing
     schedule = recipe.schedule(net.schedule, rows=len(balancing))
-    recipe = recipe.model_copy(
-        update={"net": recipe.net or default_net(spec.kind), **schedule.model_dump()}
-    )
+    recipe = recipe.settled(recipe.net or default_net(spec.kind), schedule, spec)
     steps = math.ceil(schedule.epochs * len(balancing) / schedule.batch_size)
     rounds = max(min(schedule.epochs, MOST_ROUNDS), steps // LONGEST_ROUND)
     # Only JAX on a GPU gains from running several steps in one call.
     at_once = 8 if device.is_gpu and keras.backend.backend() == "jax" and steps > 32 * rounds else 1
     length = math.ceil(steps / rounds / at_once) * at_once
-    checkpoint = Checkpoint.resume(work, _digest(train, validation, recipe, device, teachers))
     done = len(checkpoint.history)
 
     def batches() -> Iterator[tuple[dict[str, Any]]]:
@@ -68,7 +65,7 @@ def fit(
 
     keras.utils.set_random_seed(recipe.seed)
     with device.in_use():
-        network = _build(net, spec, classes)
+        network = build(net, spec, classes)
         learner = Learner(
             network,
             recipe=recipe,
@@ -78,7 +75,7 @@ def fit(
             debiasing=debiasing,
         )
         learner.compile(
-            optimizer=_optimiser(schedule, steps=rounds * length),
+            optimizer=optimiser(schedule, steps=rounds * length, device=device),
             # TensorFlow's XLA has no affine transform, and is slower on a CPU.
             jit_compile=keras.backend.backend() == "jax",
             steps_per_execution=at_once,
@@ -86,8 +83,7 @@ def fit(
         learner.optimizer.build(learner.trainable_variables)
         if done:
             print(f"Resuming after epoch {checkpoint.history[-1]['epoch']:g}.", file=sys.stderr)
-            for variable, value in zip(_state(learner), checkpoint.state, strict=True):
-                variable.assign(value)
+            checkpoint.restore(_state(learner))
         with tqdm(
             desc="Fitting", total=rounds * length, initial=done * length, unit="step", disable=None
         ) as bar:
@@ -98,11 +94,11 @@ def fit(
                 steps_per_epoch=length,
                 shuffle=False,
                 verbose=0,
-                callbacks=[_Rounds(validation, checkpoint, work, bar, schedule.epochs / rounds)],
+                callbacks=[_Rounds(validation, checkpoint, bar, schedule.epochs / rounds)],
             )
 
     kept = to_keep(checkpoint.history)
-    in_float32 = _build(net, spec, classes)
+    in_float32 = build(net, spec, classes)
     in_float32.set_weights(network.get_weights() if kept == rounds - 1 else checkpoint.best_weights)
     return in_float32, Fitted(
         classes=train.classes,
@@ -120,12 +116,9 @@ class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
 
     async_safe = True
 
-    def __init__(
-        self, validation: Examples, checkpoint: Checkpoint, work: Path | None, bar: Any, span: float
-    ) -> None:
+    def __init__(self, validation: Examples, checkpoint: Checkpoint, bar: Any, span: float) -> None:
         super().__init__()
-        self.validation, self.checkpoint, self.work = validation, checkpoint, work
-        self.bar, self.span = bar, span
+        self.validation, self.checkpoint, self.bar, self.span = validation, checkpoint, bar, span
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.began = time.perf_counter()
@@ -143,9 +136,7 @@ class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
         history.append({name: round(value, 5) for name, value in row.items()})
         if best(history) == epoch:
             self.checkpoint.best_weights = network.get_weights()
-        if self.work:
-            self.checkpoint.state = [variable.numpy() for variable in _state(self.model)]
-            self.checkpoint.save(self.work)
+        self.checkpoint.save(_state(self.model))
         self.bar.write(
             f"Epoch {row['epoch']:.4g}: loss {row['loss']:.3f}, validation accuracy "
             f"{row['val_accuracy']:.1%}, balanced {row['val_balanced_accuracy']:.1%}",
@@ -170,18 +161,7 @@ def _validate(network: Any, validation: Examples, attribute: str | None) -> dict
     }
 
 
-def _build(net: Net, spec: InputSpec, classes: int) -> Any:
-    try:
-        network = net.build(spec.shape, classes)
-        shapes = network.input_shape[1:], network.output_shape[1:]
-    except (ValueError, TypeError, AttributeError) as error:
-        raise BadInput(f"the net cannot be built for inputs of {spec.shape}: {error}") from None
-    if shapes != (spec.shape, (classes,)):
-        raise BadInput(f"the net must take {spec.shape} and give {classes} logits, not {shapes}")
-    return network
-
-
-def _optimiser(schedule: Schedule, *, steps: int) -> Any:
+def optimiser(schedule: Schedule, *, steps: int, device: Device) -> Any:
     warm_up = math.ceil(WARM_UP * steps)
     rate = keras.optimizers.schedules.CosineDecay(
         schedule.learning_rate / warm_up,
@@ -189,20 +169,11 @@ def _optimiser(schedule: Schedule, *, steps: int) -> Any:
         warmup_target=schedule.learning_rate,
         warmup_steps=warm_up,
     )
-    optimiser = keras.optimizers.AdamW(rate, weight_decay=schedule.weight_decay, beta_2=0.99)
-    optimiser.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
-    return optimiser
+    adam = keras.optimizers.AdamW(rate, weight_decay=schedule.weight_decay, beta_2=0.99)
+    adam.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+    # Small gradients vanish in float16, which older GPUs use; bfloat16 has float32's range.
+    return keras.optimizers.LossScaleOptimizer(adam) if device.policy == "mixed_float16" else adam
 
 
 def _state(learner: Any) -> list[Any]:
     return [*learner.network.variables, *learner.optimizer.variables, learner.seed.state]
-
-
-def _digest(
-    train: Examples, validation: Examples, recipe: Recipe, device: Device, teachers: Sequence[Any]
-) -> str:
-    digest = hashlib.sha256(f"{recipe!r} {device}".encode())
-    taught = [weights for teacher in teachers for weights in teacher.get_weights()]
-    for array in (train.arrays, train.labels, validation.arrays, validation.labels, *taught):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()

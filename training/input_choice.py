@@ -28,18 +28,15 @@ def choose_input(dataset: Dataset, recipe: Recipe) -> InputSpec:
                 "--size, --colour, --equalise, --faces and --mirror are for pictures, "
                 f"and {dataset.source} holds {dataset.kind}"
             )
+        if recipe.mixup and dataset.kind == "text":
+            raise BadInput(f"--mixup cannot blend words, and {dataset.source} holds text")
         return SpeechInput() if dataset.kind == "speech" else TextInput()
 
-    files, sides, spreads = [], [], []
-    for row in np.random.default_rng(0).permutation(len(dataset))[:SAMPLES]:
-        with suppress(BadInput):
-            picture = read_picture(data := dataset.read(row), mode="RGB", side=SIDES[1])
-            files.append(data)
-            sides.append(max(picture.size))
-            spreads.append(np.ptp(np.asarray(picture.resize((32, 32))), axis=2).mean())
-    if not files:
-        raise BadInput(f"the pictures in {dataset.source} cannot be read; `audit` says why")
-
+    files = sample_pictures(dataset)
+    sides, spreads = [], []
+    for picture in (read_picture(file, mode="RGB", side=SIDES[1]) for file in files):
+        sides.append(max(picture.size))
+        spreads.append(np.ptp(np.asarray(picture.resize((32, 32))), axis=2).mean())
     side = recipe.size or net.size or int(np.clip(np.median(sides), *SIDES))
     colours = recipe.colour, net.colour, bool(np.mean(spreads) > COLOUR_SPREAD)
     colour = next(choice for choice in colours if choice is not None)
@@ -50,6 +47,18 @@ def choose_input(dataset: Dataset, recipe: Recipe) -> InputSpec:
         equalise=recipe.equalise,
         faces=are_faces(files) if recipe.faces is None else recipe.faces,
     )
+
+
+def sample_pictures(dataset: Dataset) -> list[bytes]:
+    """Some of the files that can be read."""
+    files = []
+    for row in np.random.default_rng(0).permutation(len(dataset))[:SAMPLES]:
+        with suppress(BadInput):
+            read_picture(file := dataset.read(row), mode="RGB", side=SIDES[1])
+            files.append(file)
+    if not files:
+        raise BadInput(f"the pictures in {dataset.source} cannot be read; `audit` says why")
+    return files
 
 
 def are_faces(files: list[bytes]) -> bool:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -31,7 +32,7 @@ def _convert_in_tensorflow(folder: Path, spec: InputSpec, samples: NDArray[Any] 
 
 
 def _convert(folder: Path, spec: InputSpec, samples: NDArray[Any] | None) -> bytes:
-    from training.networks import load_network
+    from training.networks import cause, load_network
 
     network = load_network(folder)
 
@@ -53,5 +54,6 @@ def _convert(folder: Path, spec: InputSpec, samples: NDArray[Any] | None) -> byt
         try:
             return bytes(converter.convert())
         except Exception as error:  # TensorFlow's ConverterError is not public.
-            cause = str(error).strip().partition("\n")[0][-300:]
-            raise BadInput(f"LiteRT cannot run this network: {cause}") from None
+            lacking = re.findall(r"'tf\.(\w+)' op is neither", str(error))
+            why = f"it has no {', '.join(sorted(set(lacking)))}" if lacking else cause(error)
+            raise BadInput(f"LiteRT cannot run this network: {why}") from None

@@ -39,8 +39,6 @@ class Net:
     size: int | None = None
     """The side of the pictures that it was designed for; `None` follows the data."""
     colour: bool | None = None
-    monte_carlo: bool = False
-    """Its dropout is meant to be sampled, for an estimate of uncertainty."""
 
 
 def default_net(kind: str) -> str:
@@ -69,8 +67,8 @@ def _builder(name: str) -> Callable[[tuple[int, ...], int], Any]:
         build = runpy.run_path(place)[function] if in_file else pkgutil.resolve_name(name)
     except (KeyError, AttributeError):
         raise BadInput(f"--net {name}: {place} has no function {function!r}") from None
-    except (OSError, ImportError, SyntaxError, ValueError) as error:
-        raise BadInput(f"--net {name} cannot be loaded: {error}") from None
+    except Exception as error:  # The user's file may raise anything.
+        raise BadInput(f"--net {name} cannot be loaded: {type(error).__name__}: {error}") from None
     if not callable(build):
         raise BadInput(f"--net {name} is not a function of (shape, classes)")
     builder: Callable[[tuple[int, ...], int], Any] = build

@@ -25,11 +25,17 @@ def harm(in_float: Log, in_int8: Log) -> str | None:
     checks = [("overall", np.ones(len(in_float), bool), OVERALL_COST, NOISE)]
     checks += [(name, rows, PART_COST, NOISE / len(parts)) for name, rows in parts]
     for name, rows, tolerated, chance in checks:
-        lost = int((rows & right_before & ~right_after).sum())
-        won = int((rows & right_after & ~right_before).sum())
-        if lost - won > tolerated * rows.sum() and bdtr(won, won + lost, 0.5) < chance:
-            return f"int8 would cost {100 * (lost - won) / rows.sum():.1f} points {name}"
+        before, after = right_before[rows], right_after[rows]
+        lost = int(before.sum() - after.sum())
+        if lost > tolerated * len(before) and beyond_noise(before, after, chance=chance):
+            return f"int8 would cost {100 * lost / len(before):.1f} points {name}"
     return None
+
+
+def beyond_noise(better: NDArray[np.bool_], worse: NDArray[np.bool_], *, chance: float) -> bool:
+    """Whether one model is right more often than another on the same items, by a sign test."""
+    ahead, behind = int((better & ~worse).sum()), int((worse & ~better).sum())
+    return bool(bdtr(behind, ahead + behind, 0.5) < chance)
 
 
 def _parts(log: Log) -> Iterator[tuple[str, NDArray[np.bool_]]]:

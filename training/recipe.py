@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from monitoring.errors import BadInput, explain
+from service.inputs.kinds import ImageInput, InputSpec
 
 Balance = Literal["none", "trim", "oversample", "weights", "logit"]
 
@@ -36,7 +37,7 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31)
 
     epochs: int | None = Field(None, ge=1)
-    batch_size: int | None = Field(None, ge=2)
+    batch_size: int | None = Field(None, ge=2, le=65_536)
     learning_rate: float | None = Field(None, gt=0)
     weight_decay: float | None = Field(None, ge=0)
     smoothing: float | None = Field(None, ge=0, lt=1)
@@ -62,6 +63,14 @@ class Recipe(BaseModel):
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
             raise BadInput(f"bad option: {explain(error)}") from None
+
+    def settled(self, net: str, schedule: Schedule, spec: InputSpec) -> Self:
+        """With every choice filled in. Only faces are known to be safe to mirror."""
+        found: dict[str, Any] = {"net": net, **schedule.model_dump()}
+        if isinstance(spec, ImageInput):
+            found |= {"size": spec.height, "colour": spec.channels == 3, "faces": spec.faces}
+            found["mirror"] = spec.faces if self.mirror is None else self.mirror
+        return self.model_copy(update=found)
 
     def schedule(self, usual: Schedule, *, rows: int) -> Schedule:
         """For `rows` items an epoch. A small set gets smaller batches and more epochs."""

@@ -1,26 +1,26 @@
 """The `train` command's two steps: fit into a work folder, then export from it and store."""
 
-import hashlib
+import fcntl
 import importlib.util
 import os
 import shutil
 import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from monitoring.errors import BadInput
 from service import store
-from service.artefact import NETWORK_FILE, Manifest, Provenance
-from service.inputs.kinds import ImageInput, InputSpec
+from service.artefact import NETWORK_FILE, Manifest
+from service.inputs.kinds import InputSpec
 from training.backend import Device, choose_device
+from training.checkpoint import run_digest
 from training.data import Dataset, Examples, Prepared, prepare
 from training.fit import fit
 from training.fitted import Fitted, roster
 from training.input_choice import choose_input
-from training.networks import load_network
+from training.networks import layers_within, load_network
 from training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -32,20 +32,15 @@ def train(
     recipe: Recipe,
     *,
     name: str,
+    about: str = "",
     device: str = "auto",
     work: Path | None = None,
     int8: bool = True,
 ) -> "Stored":
     """Fit, export and store. A run that is stopped resumes when it is asked for again."""
-    store.check_name(name)
-    if not importlib.util.find_spec("tensorflow"):
-        raise BadInput("export needs TensorFlow: use --fit-only here, and --fitted where it is")
-    chosen = choose_device(device)
-    spec = choose_input(dataset, recipe)
-    prepared = prepare(dataset, spec)
-    folder = work or _work_folder(name, prepared, recipe, chosen)
-    _fit_into(folder, prepared, spec, recipe, chosen)
-    stored = _export_from(folder, dataset, prepared, name=name, int8=int8)
+    _check_export(name)
+    folder, prepared = _fit(dataset, recipe, device=device, work=work, name=name)
+    stored = _export(folder, dataset, prepared, name=name, about=about, int8=int8)
     if work is None:
         shutil.rmtree(folder)
     return stored
@@ -53,51 +48,57 @@ def train(
 
 def fit_only(dataset: Dataset, recipe: Recipe, *, work: Path, device: str = "auto") -> Fitted:
     """The first step, which needs neither TensorFlow, LiteRT nor BentoML."""
-    chosen = choose_device(device)
-    spec = choose_input(dataset, recipe)
-    return _fit_into(work, prepare(dataset, spec), spec, recipe, chosen)
+    _fit(dataset, recipe, device=device, work=work)
+    return Fitted.open(work)
 
 
-def export_fitted(dataset: Dataset, *, work: Path, name: str, int8: bool = True) -> "Stored":
+def export_fitted(
+    dataset: Dataset, *, work: Path, name: str, about: str = "", int8: bool = True
+) -> "Stored":
     """The second step, which needs no GPU."""
-    store.check_name(name)
+    _check_export(name)
     spec = Fitted.open(work).input
     if spec.kind != dataset.kind:
         raise BadInput(f"the network in {work} takes {spec.kind}, not {dataset.kind}")
-    return _export_from(work, dataset, prepare(dataset, spec), name=name, int8=int8)
+    return _export(work, dataset, prepare(dataset, spec), name=name, about=about, int8=int8)
 
 
-def _fit_into(
-    work: Path, prepared: Prepared, spec: InputSpec, recipe: Recipe, device: Device
-) -> Fitted:
-    if isinstance(spec, ImageInput):
-        mirror = spec.faces if recipe.mirror is None else recipe.mirror
-        found = {"size": spec.height, "colour": spec.channels == 3, "faces": spec.faces}
-        recipe = recipe.model_copy(update={**found, "mirror": mirror})
-    teachers = [_teacher(one, prepared.train.classes, spec, device) for one in recipe.teachers]
-    try:
-        work.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadInput(f"cannot make the work folder {work}: {error.strerror}") from None
-    print(f"Fitting {len(prepared.train):,} items ({spec}) on {device}.", file=sys.stderr)
-    network, fitted = fit(
-        prepared.train,
-        _held_out(prepared),
-        spec,
-        recipe,
-        device=device,
-        teachers=teachers,
-        work=work,
-    )
-    network.save(work / NETWORK_FILE)
-    fitted.save(work)
-    return fitted
+def _fit(
+    dataset: Dataset, recipe: Recipe, *, device: str, work: Path | None, name: str = ""
+) -> tuple[Path, Prepared]:
+    """Without `work`, into a folder of the user's cache that is the same for the same run."""
+    chosen = choose_device(device)
+    spec = choose_input(dataset, recipe)
+    teachers = [_teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
+    prepared = prepare(dataset, spec)
+    items, held_out = prepared.train, _held_out(prepared)
+    if work is None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evenhand")
+        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, teachers)[:12]}"
+    with _alone_in(work):
+        print(f"Fitting {len(items):,} {_described(spec)} on {chosen}.", file=sys.stderr)
+        try:
+            network, fitted = fit(
+                items, held_out, spec, recipe, device=chosen, teachers=teachers, work=work
+            )
+        except KeyboardInterrupt:
+            print(f"\nStopped. The same command resumes from {work}.", end="", file=sys.stderr)
+            raise
+        network.save(work / NETWORK_FILE)
+        fitted.save(work)
+    return work, prepared
 
 
-def _export_from(
-    work: Path, dataset: Dataset, prepared: Prepared, *, name: str, int8: bool
+def _check_export(name: str) -> None:
+    store.check_name(name)
+    if not importlib.util.find_spec("tensorflow"):
+        raise BadInput("export needs TensorFlow: use --fit-only here, and --fitted where it is")
+
+
+def _export(
+    work: Path, dataset: Dataset, prepared: Prepared, *, name: str, about: str, int8: bool
 ) -> "Stored":
-    from training.export import Stored, export
+    from training.export import export, provenance
 
     fitted = Fitted.open(work)
     if (fitted.classes, fitted.roster) != (prepared.train.classes, roster(prepared.train)):
@@ -108,35 +109,22 @@ def _export_from(
     splits = {"train": prepared.train, "validation": prepared.validation, "test": prepared.test}
     manifest = Manifest(
         name=name,
-        version="",
+        about=about,
         classes=fitted.classes,
         aliases=dict(dataset.aliases),
         input=fitted.input,
-        precision="float32",
-        data=Provenance(
-            name=dataset.source.name,
-            counts={split: class_counts(items) for split, items in splits.items() if len(items)},
-            leaked=int(prepared.validation.leaked.sum()),
-            groups=tuple(dataset.groups),
-            subject=dataset.subject_column,
-        ),
+        data=provenance(dataset, **splits),
         recipe=fitted.recipe.model_dump(mode="json"),
         device=fitted.device,
         history=fitted.history,
     )
-    print("Exporting.", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        shutil.copyfile(work / NETWORK_FILE, folder / NETWORK_FILE)
-        prepared.record(folder)
-        samples = prepared.train.arrays if int8 else None
-        export(folder, manifest, held_out=_held_out(prepared), samples=samples)
-        return Stored.of(store.find(store.save(folder, name)))
-
-
-def class_counts(examples: Examples) -> dict[str, int]:
-    counts = np.bincount(examples.labels, minlength=len(examples.classes))
-    return dict(zip(examples.classes, counts.tolist(), strict=True))
+    return export(
+        load_network(work),
+        manifest,
+        held_out=_held_out(prepared),
+        samples=prepared.train.arrays if int8 else None,
+        trained_on=prepared,
+    )
 
 
 def _held_out(prepared: Prepared) -> Examples:
@@ -146,26 +134,43 @@ def _held_out(prepared: Prepared) -> Examples:
 def _teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: Device) -> Any:
     """From a fitted folder or the store, frozen and in the device's precision."""
     about: Fitted | Manifest
-    if Path(name).is_dir():
+    if Path(name).is_dir() and name != store.BUNDLED:
         folder, about = Path(name), Fitted.open(Path(name))
     else:
         artefact = store.find(name)
         folder, about = artefact.folder, artefact.manifest
-    if (about.classes, about.input) != (classes, spec):
-        raise BadInput(f"the teacher {name} has other classes or another input ({about.input})")
+    if about.classes != classes:
+        raise BadInput(f"the teacher {name} has other classes: {', '.join(about.classes)}")
+    if about.input != spec:
+        raise BadInput(
+            f"the teacher {name} takes {_described(about.input)}, not {_described(spec)}"
+        )
     with device.in_use():
         teacher = load_network(folder)
     teacher.trainable = False
-    for layer in teacher.layers[:-1]:
+    for layer in list(layers_within(teacher))[:-1]:
         layer.dtype_policy = device.policy
     return teacher
 
 
-def _work_folder(name: str, prepared: Prepared, recipe: Recipe, device: Device) -> Path:
-    """In the user's cache, and the same for the same command on the same data."""
-    digest = hashlib.sha256(f"{recipe!r} {device}".encode())
-    for examples in (prepared.train, prepared.validation):
-        digest.update(np.ascontiguousarray(examples.arrays).data)
-        digest.update(examples.labels.tobytes())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "evenhand" / f"{name}-{digest.hexdigest()[:12]}"
+def _described(spec: InputSpec) -> str:
+    if spec.kind != "image":
+        return "clips" if spec.kind == "speech" else "texts"
+    colours = f"{'equalised ' * spec.equalise}{'grey' if spec.channels == 1 else 'colour'}"
+    return f"{colours} {'faces' if spec.faces else 'pictures'} of {spec.width}×{spec.height}"
+
+
+@contextmanager
+def _alone_in(work: Path) -> Iterator[None]:
+    """Make the folder, and keep any second run out of it."""
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        lock = (work / "lock").open("w")
+    except OSError as error:
+        raise BadInput(f"cannot write in {work}: {error.strerror}. Give a --work folder") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another `train` is at work in {work}") from None
+        yield

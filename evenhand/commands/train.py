@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from evenhand.options import column_options, data_argument, json_option, show
+from evenhand.options import column_options, data_argument, device_option, json_option, show
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -18,12 +18,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 )
 @click.option("--epochs", type=int, help="Default: the net's own, and more for a small set.")
 @click.option("--seed", type=int, help="Default: 0.")
-@click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "gpu"]),
-    default="auto",
-    help="`auto` takes a GPU if there is one; `gpu` fails if there is none.",
-)
+@device_option
 @click.option(
     "--balance",
     type=click.Choice(["none", "trim", "oversample", "weights", "logit"]),
@@ -49,10 +44,11 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     multiple=True,
     help="Distil from this model or --work folder. Repeat it for an ensemble.",
 )
-@click.option("--batch-size", type=int)
-@click.option("--learning-rate", type=float)
-@click.option("--weight-decay", type=float)
-@click.option("--smoothing", type=float, help="Label smoothing.")
+@click.option("--batch-size", type=int, help="Default: the net's own, and less for a small set.")
+@click.option("--learning-rate", type=float, help="AdamW's, at its peak. Default: the net's own.")
+@click.option("--weight-decay", type=float, help="AdamW's. Default: the net's own.")
+@click.option("--smoothing", type=float, help="Label smoothing. Default: the net's own.")
+@click.option("--about", default="", help="Words for the model's card: its purpose and terms.")
 @click.option("--float", "in_float", is_flag=True, help="Serve float32 even if int8 is harmless.")
 @click.option("--work", type=FOLDER, metavar="DIR", help="Keep checkpoints and weights here.")
 @click.option("--fit-only", is_flag=True, help="Stop when --work holds the fitted weights.")
@@ -65,6 +61,7 @@ def command(
     merge: Path | None,
     groups: tuple[str, ...],
     subject: str | None,
+    about: str,
     in_float: bool,
     work: Path | None,
     fit_only: bool,
@@ -101,10 +98,10 @@ def command(
 
     from training import train
 
+    storing: dict[str, Any] = {"name": name, "about": about, "int8": not in_float}
     if fit_only and work:
         show(train.fit_only(dataset, recipe, work=work, device=device), as_json)
     elif fitted:
-        show(train.export_fitted(dataset, work=fitted, name=name or "", int8=not in_float), as_json)
+        show(train.export_fitted(dataset, work=fitted, **storing), as_json)
     else:
-        options: dict[str, Any] = {"device": device, "work": work, "int8": not in_float}
-        show(train.train(dataset, recipe, name=name or "", **options), as_json)
+        show(train.train(dataset, recipe, device=device, work=work, **storing), as_json)

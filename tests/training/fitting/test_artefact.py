@@ -1,0 +1,64 @@
+"""The stored model: its format, its names in the store, and the bundled one."""
+
+import json
+import shutil
+
+import pytest
+
+from monitoring.errors import BadInput
+from service import store
+from service.artefact import ENGINE_FILE, FORMAT, MANIFEST_FILE, REFERENCE_FILE, Artefact
+from service.engine import Engine
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(store.BUNDLED_FOLDER, tmp_path / "model")
+
+
+def amend(folder, **fields):
+    file = folder / MANIFEST_FILE
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | fields))
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"format": FORMAT + 1, "classes": "a new shape"}, "upgrade Evenhand"),
+        ({"format": None}, "does not hold a model"),
+        ({"classes": ["one"]}, "damaged: classes"),
+        ({"classes": ["one", "two"]}, "does not match its manifest"),
+    ],
+)
+def test_a_manifest_that_cannot_be_served_is_refused(folder, fields, words):
+    amend(folder, **fields)
+    with pytest.raises(BadInput, match=words):
+        Engine(Artefact.open(folder))
+
+
+def test_a_field_added_within_the_format_is_ignored(folder):
+    amend(folder, added_later=1)
+    assert Artefact.open(folder).manifest == store.find("faces").manifest
+
+
+@pytest.mark.parametrize("length", [0, 5000])
+@pytest.mark.parametrize(
+    ("name", "use"), [(ENGINE_FILE, Engine), (REFERENCE_FILE, Artefact.reference)]
+)
+def test_a_file_cut_short_is_named(folder, name, use, length):
+    (folder / name).write_bytes((folder / name).read_bytes()[:length])
+    with pytest.raises(BadInput, match="damaged"):
+        use(Artefact.open(folder))
+
+
+def test_versions_are_found_by_their_whole_tag_and_the_latest_by_name(folder):
+    first, second = store.save(folder, "twice"), store.save(folder, "twice")
+    assert store.find(first).manifest.tag == first != second
+    assert store.find("Twice").manifest.tag == store.find("twice:latest").manifest.tag == second
+    for wrong in (first[:-1], "absent", "", "../twice", "faces:v999"):
+        with pytest.raises(BadInput, match="there is no model"):
+            store.find(wrong)
+
+
+def test_the_bundled_model_answers_to_its_own_tag():
+    assert store.find(store.find("faces").manifest.tag).folder == store.BUNDLED_FOLDER
