@@ -122,9 +122,11 @@ class _Rounds(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.began = time.perf_counter()
+        self.at_once = self.model.steps_per_execution
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.bar.update(self.model.steps_per_execution)
+        # This runs in a thread, where reading `self.model` would race JAX for the weights.
+        self.bar.update(self.at_once)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         seconds = time.perf_counter() - self.began
