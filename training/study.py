@@ -4,7 +4,6 @@ Every arm is scored on the validation items that train does not leak into. A stu
 method, so it leaves the test split alone.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -79,12 +78,14 @@ class Study(BaseModel):
     @property
     def caveat(self) -> str:
         recall = max(self.arms, key=lambda arm: arm.balanced_accuracy).recall
-        variance = sum(share * (1 - share) / self.scored_on[name] for name, share in recall.items())
+        sizes = np.array([self.scored_on[name] for name in recall])
+        shares = (np.array(list(recall.values())) * sizes + 1) / (sizes + 2)  # never 0 or 1
+        error = np.sqrt((shares * (1 - shares) / sizes).sum()) / len(sizes)
         fewest = min(self.scored_on, key=self.scored_on.__getitem__)
         return (
             f"Scored on {sum(self.scored_on.values()):,} leak-free validation items, "
             f"{self.scored_on[fewest]:,} of them {fewest}. A balanced accuracy has a standard "
-            f"error of about {100 * math.sqrt(variance) / len(recall):.1f} points."
+            f"error of about {100 * error:.1f} points."
         )
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from io import StringIO
 from scipy.special import softmax
 
 from monitoring.figures import figures
-from service.inputs.kinds import ImageInput, InputSpec
+from service.inputs.kinds import InputSpec
 from training.data import Examples
 from training.evaluation.result import Scores
 from training.recipe import Recipe
@@ -62,12 +62,9 @@ def _run(trial: Trial, device: str) -> Outcome:
     from training.fit import fit
     from training.networks import logits_of
 
-    recipe = trial.recipe
-    if isinstance(trial.spec, ImageInput) and recipe.mirror is None:
-        recipe = recipe.model_copy(update={"mirror": trial.spec.faces})
     chosen = choose_device(device)
     with redirect_stderr(StringIO()):  # a line an epoch, from many fits, would bury the results
-        network, _ = fit(trial.train, trial.validation, trial.spec, recipe, device=chosen)
+        network, _ = fit(trial.train, trial.validation, trial.spec, trial.recipe, device=chosen)
     test = trial.validation if trial.test is None else trial.test
     scores = Scores.of(figures(test.log(softmax(logits_of(network, test.arrays), axis=1))))
     _, accuracy, balanced, worst = scores.cells()

@@ -19,7 +19,6 @@ from training.reports.charts import Chart
 from training.verdict import verdict_of
 
 MOST_FOR_BASELINES = 50_000
-ABOUT_FILE = "README.md"
 
 
 def write_card(
@@ -38,13 +37,11 @@ def write_card(
     }
     evaluation = evaluation.model_copy(update=slow)
     curves, areas = card_charts.roc(log)
-    about = artefact.folder / ABOUT_FILE
     write_report(
         path,
         "card.html",
         package=__package__,
         manifest=artefact.manifest,
-        about=about.read_text("utf-8", "replace") if about.exists() else "",
         verdict=verdict_of(artefact),
         evaluation=evaluation,
         areas={name: f"{area:.3f}" for name, area in areas.items()},
