@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from monitoring.errors import BadInput, TooLarge, Unavailable
 from service import limits
 from service.http.errors import Header, Overloaded, Refused, Unfinished
+from service.http.joining import send_joined
 
 JSON = b"application/json"
 
@@ -73,14 +74,15 @@ class Response(NamedTuple):
     async def write(self, send: Send) -> None:
         body = self.body
         headers = [(b"content-type", self.content_type), *self.headers]
+        start = {"type": "http.response.start", "status": self.status, "headers": headers}
         if isinstance(body, bytes):
             headers.append((b"content-length", b"%d" % len(body)))
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        if not isinstance(body, bytes):
-            async for chunk in body:
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            body = b""
-        await send({"type": "http.response.body", "body": body})
+            await send_joined(send, start, {"type": "http.response.body", "body": body})
+            return
+        await send(start)
+        async for chunk in body:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body", "body": b""})
 
 
 Handler = Callable[[Request], Awaitable[Response]]
