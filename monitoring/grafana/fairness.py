@@ -32,7 +32,7 @@ def fairness_panels() -> list[Panel]:
             "Error rate: 95% intervals",
             "They stay valid however often they are looked at. Few labels make a wide one.",
             SHARE,
-            {f"{NAME} at least": errors("lower"), f"{NAME} upper bound": errors("upper")},
+            {f"{NAME} {bound} bound": errors(bound) for bound in ("lower", "upper")},
         ),
         lines(
             "Widest gap between two groups",

@@ -52,7 +52,7 @@ function row(model, truth, shown, predicted) {
     return html(
       "td",
       {
-        class: `cell ${right ? "right" : "wrong"} ${share > 0.55 ? "deep" : ""}`,
+        class: `cell ${right ? "right" : "wrong"}`,
         title: `${count(counts[index])} of ${count(total)} ${truth} taken for ${name}${detail}`,
         "--share": share || 0,
       },

@@ -2,7 +2,7 @@ import { html } from "./dom.js";
 import { clock, count, counted, interval, own, percent } from "./format.js";
 
 export function tiles(model) {
-  const { figures, reference } = model;
+  const { figures, reference, labelled_to: labelledTo } = model;
   const { accuracy, worst_recall: worst, label_coverage: coverage } = figures;
   const against = (share) => share != null && `reference ${percent(share)}`;
   const unlabelled = "needs labels";
@@ -13,6 +13,8 @@ export function tiles(model) {
     ]),
     tile("Labels", count(model.labels), [
       coverage ? `for ${percent(coverage, coverage < 0.1 ? 1 : 0)} of predictions` : "send to /feedback",
+      // Labels come late, so the figures beside this may be from before a fault.
+      labelledTo && `the latest is for ${clock(labelledTo)}`,
       figures.label_warning && html("span", { "data-tone": "warning" }, figures.label_warning),
     ]),
     tile("Accuracy", share(accuracy?.estimate), [
@@ -28,7 +30,7 @@ export function tiles(model) {
       worst && against(own(reference.recall, figures.worst_class)),
     ]),
     tile("Accuracy, estimated", share(model.estimated_accuracy), [
-      model.estimated_accuracy == null ? "none that can be trusted now" : "without labels",
+      model.estimated_accuracy == null ? "no sound estimate now" : "without labels",
     ]),
   ];
 }

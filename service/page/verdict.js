@@ -16,7 +16,7 @@ const HEADLINES = {
   info: "The class mix has moved",
   ok: "All is well",
   insufficient: "Too little evidence yet",
-  stale: "Not being watched",
+  stale: "No current verdict",
 };
 const STATES = { firing: "alert", ok: "ok", insufficient: "too little evidence", stale: "stale" };
 const SEVERITIES = ["critical", "warning", "info"];

@@ -40,6 +40,7 @@ spec:
             - {name: http, containerPort: 3000}
           env:
             - {name: EVENHAND_STATE, value: /data/state}
+            - {name: EVENHAND_LEDGER_BYTES, value: 12GiB}
             - name: EVENHAND_TOKEN
               valueFrom: {secretKeyRef: {name: evenhand, key: token}}
             - name: EVENHAND_READ_TOKEN

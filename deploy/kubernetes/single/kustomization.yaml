@@ -19,5 +19,10 @@ patches:
         strategy: {type: Recreate}
         template:
           spec:
+            containers:
+              - name: evenhand
+                env:
+                  # Up to half as much again may wait for the monitor, on the same 20Gi.
+                  - {name: EVENHAND_LEDGER_BYTES, value: 12GiB}
             volumes:
               - {name: data, emptyDir: null, persistentVolumeClaim: {claimName: evenhand-ledger}}
