@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitoring.names import class_index, find_class
+
 
 @dataclass(frozen=True, slots=True)
 class ModelVersion:
@@ -32,8 +34,6 @@ class ModelVersion:
             return label
         if label in self.aliases:
             return self.aliases[label]
-        from monitoring.logformat import class_index, find_class  # loads Arrow
-
         names = (*self.classes, *(fine for fine in self.aliases if fine not in self.classes))
         code = find_class(label.strip(), class_index(names))
         return None if code < 0 else self.class_of(names[code])

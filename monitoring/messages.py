@@ -2,9 +2,17 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    model_validator,
+)
 
 from monitoring.errors import BadInput
 
@@ -14,9 +22,36 @@ NAME_CHARACTERS = 128
 KEY_CHARACTERS = 1024
 """A subject, an id or an input id."""
 
+
+def _pairs(groups: Any) -> Any:
+    """`site=lobby,sex=female`, the form of the `X-Groups` header, as a mapping."""
+    if not isinstance(groups, str):
+        return groups
+    pairs: dict[str, str] = {}
+    for pair in filter(str.strip, groups.split(",")):
+        attribute, equals, group = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise ValueError("write groups as attribute=group, with commas between")
+        if pairs.setdefault(attribute, group) != group:
+            raise ValueError("one attribute is given two groups")
+    return pairs
+
+
+def _spelled_out(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Attribute = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=NAME_CHARACTERS)
+]
+Group = Annotated[
+    Annotated[str, StringConstraints(max_length=NAME_CHARACTERS)] | None,
+    BeforeValidator(_spelled_out, json_schema_input_type=str | float | bool | None),
+]
+Groups = Annotated[dict[Attribute, Group], Field(max_length=MOST_GROUPS), BeforeValidator(_pairs)]
 Name = Annotated[str, StringConstraints(max_length=NAME_CHARACTERS)]
 Key = Annotated[str, StringConstraints(max_length=KEY_CHARACTERS)]
-GroupNames = Annotated[dict[Name, Name | None], Field(max_length=MOST_GROUPS)]
+LabelName = Annotated[Key, BeforeValidator(_spelled_out, json_schema_input_type=str | float | bool)]
 Kind = Literal["sample", "report"]
 
 
@@ -27,8 +62,10 @@ class Feedback(BaseModel):
 
     id: Key | None = None
     input_id: Key | None = None
-    label: Key = Field(description="A class of the model, or a name that was merged into one.")
-    groups: GroupNames | None = Field(None, description="Laid over those of the prediction.")
+    label: LabelName = Field(
+        description="A class of the model, or a name that was merged into one."
+    )
+    groups: Groups | None = Field(None, description="Laid over those of the prediction.")
     kind: Kind = Field(
         "sample",
         description="A `sample` was chosen without regard to correctness and enters the rates."
@@ -73,6 +110,14 @@ class FeedbackResult(BaseModel):
     unknown: int = Field(0, description="Their ids were not given out here.")
     invalid: int = Field(0, description="Malformed, or with a label that is no class.")
     refusals: list[Refusal] = Field([], description="One for each expired, unknown or invalid.")
+
+    def __str__(self) -> str:
+        counts = self.model_dump(exclude={"refusals"})
+        lines = [", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())]
+        lines += [f"  row {one.row}: {one.message}" for one in self.refusals[:20]]
+        if len(self.refusals) > 20:
+            lines.append(f"  and {len(self.refusals) - 20:,} more, which --json lists")
+        return "\n".join(lines)
 
 
 class EventsResult(BaseModel):

@@ -25,7 +25,7 @@ CREATE TABLE IF NOT EXISTS chunks (
 CREATE INDEX IF NOT EXISTS chunks_by_time ON chunks (model, latest, earliest, count);
 
 CREATE TABLE IF NOT EXISTS key_runs (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER, bits INTEGER, arrived REAL);
+    id INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER, bits INTEGER, arrived REAL, filter BLOB);
 CREATE TABLE IF NOT EXISTS key_blocks (id INTEGER PRIMARY KEY, pairs BLOB);
 
 CREATE TABLE IF NOT EXISTS labels (

@@ -65,6 +65,15 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def sync_folder(path: Path) -> None:
+    """A new file survives a loss of power only once its folder has been synced too."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def replace(path: Path, content: bytes, *, sync: bool = False) -> None:
     """Readers see the old content or the new, never a part."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".draft")
@@ -75,6 +84,8 @@ def replace(path: Path, content: bytes, *, sync: bool = False) -> None:
                 file.flush()
                 os.fsync(descriptor)
         Path(draft).replace(path)
+        if sync:
+            sync_folder(path.parent)
     except OSError:
         Path(draft).unlink(missing_ok=True)
         raise

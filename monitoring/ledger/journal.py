@@ -16,7 +16,7 @@ from pathlib import Path
 
 from monitoring.ledger import frames
 from monitoring.ledger.announcement import Announcement
-from monitoring.ledger.folder import try_lock
+from monitoring.ledger.folder import sync_folder, try_lock
 from monitoring.ledger.ids import fresh_address
 
 logger = logging.getLogger("evenhand")
@@ -42,7 +42,7 @@ class Journal:
         self._file: int | None = None
         self._position = 0
         self._full_at = 0
-        self._opened = 0.0
+        self._opened = self._synced = 0.0
         self._failed: float | None = None
         self._unsent: dict[int, Announcement] = {}
 
@@ -52,9 +52,20 @@ class Journal:
             self._unsent[announcement.model.key] = announcement
 
     def append(
-        self, kind: int, model: int, now: float, rows: int, binary: bytes, text: bytes
+        self,
+        kind: int,
+        model: int,
+        now: float,
+        rows: int,
+        binary: bytes,
+        text: bytes,
+        *,
+        sync: bool = False,
     ) -> int:
-        """Write a frame, and return the address of its first row."""
+        """Write a frame, and return the address of its first row.
+
+        With `sync`, wait until the frame would survive a loss of power.
+        """
         with self._lock:
             for key in list(self._unsent) if self._unsent else ():
                 self._write(frames.encode(frames.MODEL, key, now, 0, 0, *self._unsent[key].pack()))
@@ -62,17 +73,12 @@ class Journal:
             address = self._address
             self._write(frames.encode(kind, model, now, address, rows, binary, text))
             self._address += rows
+            if sync and self._file is not None:
+                os.fsync(self._file)
+                if self._synced != self._opened:
+                    sync_folder(self._folder)
+                    self._synced = self._opened
         return address
-
-    def sync(self) -> None:
-        """Wait until the open segment would survive a loss of power."""
-        with self._lock:
-            file = None if self._file is None else os.dup(self._file)
-        if file is not None:
-            try:
-                os.fsync(file)
-            finally:
-                os.close(file)
 
     def tend(self) -> None:
         """Let go of a segment that is old, or that somebody has deleted."""

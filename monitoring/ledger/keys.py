@@ -2,7 +2,8 @@
 
 Keys are random, so a B-tree of them would rewrite a page for every row. They are kept instead
 as sorted runs that merge as they double, as in a log-structured merge tree (O'Neil et al. 1996).
-A run is cut into blocks by the keys' leading bits, so a look-up reads one block of each run.
+A run is cut into blocks by the keys' leading bits and has a Bloom filter, so a look-up reads one
+block of the run that has the key, and seldom any other.
 """
 
 import sqlite3
@@ -18,6 +19,8 @@ Pairs = NDArray[np.int64]
 BLOCK_KEYS = 200
 RUN_KEYS = 1 << 19
 """Runs stop merging here, which bounds a merge's pause and lets old runs be dropped whole."""
+FILTER_KEYS, FILTER_MARKS = 6, 5
+"""The most keys to a 64-bit word, and the bits that each sets: under 2% false positives."""
 _BLOCK_BITS = 20
 
 
@@ -29,6 +32,10 @@ class Run(NamedTuple):
     """Of its newest key."""
 
     @property
+    def filter_bits(self) -> int:
+        return ((self.size - 1) // FILTER_KEYS).bit_length()
+
+    @property
     def blocks(self) -> tuple[int, int]:
         return self.id << _BLOCK_BITS, (self.id + 1 << _BLOCK_BITS) - 1
 
@@ -37,8 +44,10 @@ class KeyIndex:
     def __init__(self, database: sqlite3.Connection, *, ledger_bytes: int) -> None:
         self._database = database
         self._largest = min(RUN_KEYS, ledger_bytes // 256)
-        self._runs = [Run(*run) for run in database.execute("SELECT * FROM key_runs ORDER BY id")]
-        self._held: dict[int, tuple[NDArray[np.int64], NDArray[np.int64]]] = {}
+        runs = database.execute("SELECT id, size, bits, arrived FROM key_runs ORDER BY id")
+        self._runs = [Run(*run) for run in runs]
+        self._filters: dict[int, NDArray[np.int64]] = {}
+        self._consulted: set[int] = set()
 
     def add(self, keys: NDArray[np.int64], addresses: NDArray[np.int64], *, now: float) -> None:
         """Of equal keys, the one added last wins."""
@@ -52,41 +61,46 @@ class KeyIndex:
         pairs = pairs.take(np.argsort(pairs[:, 0], kind="stable"), axis=0)
         self._write(pairs.compress(np.append(pairs[1:, 0] != pairs[:-1, 0], True), axis=0), now)
 
-    def find(self, keys: NDArray[np.int64], *, since: float | None = None) -> NDArray[np.int64]:
-        """Addresses, 0 for a key that is not here.
-
-        With `since`, older runs may be left out, and the newer ones are kept in memory.
-        """
-        found = np.zeros(len(keys), np.int64)
-        open_ = np.argsort(keys)
-        for run in reversed(self._runs):
-            if not len(open_) or (since is not None and run.arrived < since):
+    def find(self, keys: NDArray[np.int64], *, since: float = 0) -> NDArray[np.int64]:
+        """Addresses, 0 for a key that is not here. Keys added before `since` may be missed."""
+        found, marks = np.zeros(len(keys), np.int64), _marks(keys)
+        for run in reversed(self._runs) if len(keys) else ():
+            if run.arrived < since:
                 continue
-            wanted = keys[open_]
-            if since is not None and run.id not in self._held:
-                self._held[run.id] = _apart(self._read(run))
-            present, addresses = self._held.get(run.id) or _apart(self._read(run, wanted))
-            if len(present):
-                places = np.minimum(np.searchsorted(present, wanted), len(present) - 1)
-                hit = present[places] == wanted
-                found[open_[hit]] = addresses[places[hit]]
-                open_ = open_[~hit]
+            likely = self._filter(run)[_leading(keys, run.filter_bits)] & marks == marks
+            open_ = np.flatnonzero(likely & (found == 0))
+            if len(open_) and len(pairs := self._read(run, wanted := keys[open_])):
+                places = np.minimum(np.searchsorted(pairs[:, 0], wanted), len(pairs) - 1)
+                hit = pairs[places, 0] == wanted
+                found[open_[hit]] = pairs[places[hit], 1]
         return found
 
-    def expire(self, *, before: float, held_since: float) -> None:
-        for run in list(self._runs):
-            if run.arrived <= before:
-                self._drop(run)
-            elif run.arrived < held_since:
-                self._held.pop(run.id, None)
+    def expire(self, *, before: float) -> None:
+        for run in [run for run in self._runs if run.arrived <= before]:
+            self._drop(run)
+
+    def free_memory(self) -> None:
+        """Forget the filters that nothing has consulted since the last call."""
+        self._filters = {id_: self._filters[id_] for id_ in self._consulted & self._filters.keys()}
+        self._consulted = set()
+
+    def _filter(self, run: Run) -> NDArray[np.int64]:
+        self._consulted.add(run.id)
+        if run.id not in self._filters:
+            record = self._database.execute("SELECT filter FROM key_runs WHERE id = ?", (run.id,))
+            self._filters[run.id] = np.frombuffer(record.fetchone()[0], np.int64)
+        return self._filters[run.id]
 
     def _write(self, pairs: Pairs, now: float) -> None:
         bits = ((len(pairs) - 1) // BLOCK_KEYS).bit_length()
+        run = Run(0, len(pairs), bits, now)
+        words = np.zeros(1 << run.filter_bits, np.int64)
+        np.bitwise_or.at(words, _leading(pairs[:, 0], run.filter_bits), _marks(pairs[:, 0]))
         cursor = self._database.execute(
-            "INSERT INTO key_runs (size, bits, arrived) VALUES (?, ?, ?)", (len(pairs), bits, now)
+            "INSERT INTO key_runs VALUES (NULL, ?, ?, ?, ?)", (*run[1:], words.tobytes())
         )
-        run = Run(cursor.lastrowid or 0, len(pairs), bits, now)
-        edges = np.searchsorted(_block(pairs[:, 0], bits), np.arange((1 << bits) + 1)).tolist()
+        run = run._replace(id=cursor.lastrowid or 0)
+        edges = np.searchsorted(_leading(pairs[:, 0], bits), np.arange((1 << bits) + 1)).tolist()
         self._database.executemany(
             "INSERT INTO key_blocks VALUES (?, ?)",
             (
@@ -103,7 +117,7 @@ class KeyIndex:
                 "SELECT pairs FROM key_blocks WHERE id BETWEEN ? AND ? ORDER BY id", run.blocks
             )
         else:
-            blocks = sorted(set((_block(keys, run.bits) + run.blocks[0]).tolist()))
+            blocks = sorted(set((_leading(keys, run.bits) + run.blocks[0]).tolist()))
             records = self._database.execute(
                 "SELECT pairs FROM key_blocks WHERE id IN (SELECT value FROM json_each(?))"
                 " ORDER BY id",
@@ -115,13 +129,17 @@ class KeyIndex:
         self._database.execute("DELETE FROM key_blocks WHERE id BETWEEN ? AND ?", run.blocks)
         self._database.execute("DELETE FROM key_runs WHERE id = ?", (run.id,))
         self._runs.remove(run)
-        self._held.pop(run.id, None)
+        self._filters.pop(run.id, None)
 
 
-def _apart(pairs: Pairs) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    return pairs[:, 0].copy(), pairs[:, 1].copy()
-
-
-def _block(keys: NDArray[np.int64], bits: int) -> NDArray[np.int64]:
+def _leading(keys: NDArray[np.int64], bits: int) -> NDArray[np.int64]:
     """Keys are negative, so their sign says nothing and the bits after it are taken."""
     return (keys & np.iinfo(np.int64).max) >> (63 - bits)
+
+
+def _marks(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The bits that each key sets in its word of a filter, chosen by its own last bits."""
+    marks = np.zeros_like(keys)
+    for shift in range(0, 6 * FILTER_MARKS, 6):
+        marks |= 1 << (keys >> shift & 63)
+    return marks

@@ -76,8 +76,8 @@ class Store:
                 break
             self.labels.drop_unexportable(self.chunks.drop_oldest())
             until = max(until, arrived)
-            self.keys.expire(before=until, held_since=0)
-        self.keys.expire(before=until, held_since=now - RETRY_SECONDS)
+            self.keys.expire(before=until)
+        self.keys.free_memory()
         if self.size > limit * (1 - GRACE_SHARE):
             until = max(until, self.chunks.oldest_arrival(skip=GRACE_SHARE) or 0)
         if until > self.expired_until:

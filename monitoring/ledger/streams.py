@@ -38,9 +38,11 @@ ENTRIES_AT_ONCE = 64
 
 TAKE_LEASE = """
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
 return 1
 """
+"""A full Redis lets a script go on once it has written, hence the DEL: only reading frees room."""
 
 
 def connect(url: SecretStr) -> Any:
@@ -94,12 +96,15 @@ class StreamSource:
         return excerpts
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
-        if self._read:
-            with self._trying(), self._redis.pipeline() as batch:
-                for writer in self._writers:
-                    batch.set(CONSUMED + writer, cursors[writer], ex=POSITION_SECONDS)
-                batch.xdel(STREAM, *self._read).execute()
-                self._read, self._writers, self._after = [], set(), b"0"
+        with self._trying():
+            if self._read:
+                self._redis.xdel(STREAM, *self._read)
+                self._read, self._after = [], b"0"
+            batch = self._redis.pipeline(transaction=False)
+            for writer in self._writers:
+                batch.set(CONSUMED + writer, cursors[writer], ex=POSITION_SECONDS)
+            batch.execute()
+            self._writers = set()
 
     def publish(self, mirror: Callable[[], bytes]) -> None:
         if self.cut_off_since is None:
@@ -147,6 +152,8 @@ class StreamSource:
     def _trying(self) -> Iterator[None]:
         try:
             yield
+        except redis.OutOfMemoryError:
+            pass  # what it refused is tried again after `acknowledge` has made room
         except redis.RedisError as error:
             if self.cut_off_since is None:
                 logger.warning("The monitor cannot use Redis: %s", error)

@@ -1,5 +1,6 @@
 """Joins labels to their predictions, in whatever order and however often they come."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,11 +28,12 @@ class Joiner:
 
     def look_up(self, keys: Sequence[int]) -> list[int]:
         """For each key, the foremost version that can take its label."""
-        found, models = self._find(keys), []
+        found, models, now = self._find(keys), [], time.time()
+        oldest = now - self._store.horizon(now)
         for key in keys:
             model = EXPIRED if key in found else ABSENT
             for candidate, address in found.get(key, ()):
-                if (self._store.chunks.arrival_of(address) or 0) > self._store.expired_until:
+                if (self._store.chunks.arrival_of(address) or 0) > oldest:
                     model = candidate
                     break
             models.append(model)
@@ -57,9 +59,12 @@ class Joiner:
 
     def _join(self, labels: Sequence[Label]) -> None:
         found = self._find([label.target for label in labels if label.target < 0])
-        aimed = [(label.target, label) for label in labels if label.target >= 0]
-        aimed += [(at, label) for label in labels for _, at in found.get(label.target, ())]
-        aimed.sort(key=lambda pair: pair[1].time)
+        aimed = [
+            (address, label)
+            for label in labels
+            for _, address in found.get(label.target, [(0, label.target)])
+            if address > 0
+        ]
         types = {watch.model.key: row_type(len(watch.model.classes)) for watch in self._versions}
         placed: set[int] = set()
         for key, rows in self._store.chunks.fetch([at for at, _ in aimed], row_types=types).items():

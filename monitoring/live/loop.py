@@ -57,9 +57,14 @@ class Loop:
 
     def _turn(self) -> None:
         if time.monotonic() >= self._read_at:
+            self._read_at = time.monotonic() + READ_SECONDS
             self._read()
+            if self._source.behind:
+                self._read_at = 0
             if time.monotonic() >= self._commit_at:
                 self._commit()
+            for watch in self._versions:
+                watch.settle()
             self._publisher.publish_if_due()
         if question := self._source.wait(max(0.0, self._read_at - time.monotonic())):
             question.reply(self._answer(question.body))
@@ -74,12 +79,13 @@ class Loop:
         self._publisher.note(excerpts)
         if not self._source.behind and self._source.cut_off_since is None:
             self._read_until = now
-        self._read_at = started + (0 if self._source.behind else READ_SECONDS)
 
     def _catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         self._read()
         while self._source.behind and time.monotonic() < deadline:
+            for watch in self._versions:
+                watch.settle()
             self._read()
 
     def _commit(self) -> None:

@@ -30,6 +30,8 @@ SOONEST_SECONDS, LATEST_SECONDS = 0.45, 1.95
 CPU_SHARE = 0.02
 """Between those two, snapshots come as often as this share of a core can make them."""
 REPLAY_SECONDS = 30.0
+MOST_REPLACED = 8
+"""Replaced versions that are shown; older ones still take labels."""
 
 
 class _Rendered(NamedTuple):
@@ -103,6 +105,7 @@ class Publisher:
         by_tag = {(watch.model.name, watch.model.version): watch for watch in reversed(ordered)}
         watches = [watch for watch in ordered if watch in by_tag.values()]
         active = sum(map(self._versions.is_active, watches))
+        watches = watches[: active + MOST_REPLACED]
         statuses = [watch.status(now) for watch in watches]
         for watch in set(ordered) - set(watches):
             watch.changed = False

@@ -122,12 +122,11 @@ class Versions:
         watch.rebase(self._basis(watch.model.key))
 
     def save(self, now: float) -> None:
-        """A replaced version is forgotten once none of its predictions can be labelled."""
-        forgotten = now - self._settings.ledger_days * DAY - GRACE_SECONDS
+        """All but the latest version are forgotten once their predictions have expired."""
+        latest = max((watch.life.last_heard for watch in self), default=0)
+        forgotten = min(latest, now - self._settings.ledger_days * DAY - GRACE_SECONDS)
         for key, watch in list(self._watches.items()):
-            if watch.life.last_heard < forgotten and (
-                watch.life.borrowed or not self.is_active(watch)
-            ):
+            if watch.life.last_heard < forgotten:
                 del self._watches[key]
                 self._database.execute("DELETE FROM models WHERE key = ?", (key,))
                 for table in ("lives", "watches", "adoptions"):

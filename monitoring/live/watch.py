@@ -15,7 +15,7 @@ from monitoring.ledger.rows import Rows
 from monitoring.live.faults import contained
 from monitoring.live.life import Life
 from monitoring.live.tallies import LABELS, PREDICTIONS, Tallies
-from monitoring.log import Log
+from monitoring.log import Log, concatenate
 from monitoring.monitor import Monitor
 from monitoring.status import ModelStatus
 from monitoring.tolerances import Tolerances
@@ -54,6 +54,9 @@ class Watch:
         """Since the last `status`."""
         self._status: ModelStatus | None = None
         self._status_due = 0.0
+        self._unseen: list[Log] = []
+        self._unweighed: list[Log] = []
+        self._retracted: list[Log] = []
         monitor = None
         if saved:
             with self._contained("restoring the statistics, which begin anew"):
@@ -68,6 +71,7 @@ class Watch:
 
     def rebase(self, basis: Basis) -> None:
         """The statistics begin anew; the counters go on."""
+        self.settle()
         self._monitor = Monitor(basis.log, self.tolerances)
         self.basis, self.life.era, self._status = basis, time.time(), None
         self._touch()
@@ -85,8 +89,7 @@ class Watch:
             log = self.tallies.admit(self.log(rows if counted.all() else rows[counted]))
             self.tallies.add_predictions(log)
             self.life.last_row_time = max(self.life.last_row_time, float(rows.table["time"][-1]))
-            with self._contained("the statistics of predictions"):
-                self._note_collapses(self._monitor.observe(log))
+            self._unseen.append(log)
 
     def count_labels(self, first: Log, *, reports: Sequence[int], corrections: int) -> None:
         if len(first):
@@ -96,13 +99,25 @@ class Watch:
         self._touch()
 
     def weigh_labels(self, labels: Log, *, retracted: Log) -> None:
-        with self._contained("the statistics of labels"):
-            if len(retracted := retracted.labelled()):
-                self._monitor.retract_labels(self.tallies.admit(retracted))
-            if len(labels := labels.labelled()):
-                assert labels.time is not None
-                labels = labels[np.argsort(labels.time, kind="stable")]
-                self._note_collapses(self._monitor.observe_labels(self.tallies.admit(labels)))
+        for log, queue in ((labels, self._unweighed), (retracted, self._retracted)):
+            if len(log) and len(log := log.labelled()):
+                queue.append(self.tallies.admit(log))
+
+    def settle(self) -> None:
+        """Let the statistics see what has come since the last call. Each call has a fixed cost."""
+        for queue, take in (
+            (self._unseen, self._monitor.observe),
+            (self._unweighed, self._monitor.observe_labels),
+            (self._retracted, self._monitor.retract_labels),
+        ):
+            if queue:
+                log = concatenate(queue) if len(queue) > 1 else queue[0]
+                queue.clear()
+                assert log.time is not None
+                if (np.diff(log.time) < 0).any():
+                    log = log[np.argsort(log.time, kind="stable")]
+                with self._contained("the statistics"):
+                    self._note_collapses(take(log) or ())
 
     def count_outcomes(self, outcomes: Mapping[str, int]) -> None:
         self.tallies.plain.update(outcomes)
@@ -115,6 +130,7 @@ class Watch:
     def status(self, now: float) -> ModelStatus:
         """The same object for as long as nothing has changed."""
         if self._status is None or self.changed or now >= self._status_due:
+            self.settle()
             # Silence is counted from when rows arrived, however old they said they were.
             clock = now - self.life.last_prediction + self.life.last_row_time
             status = None
@@ -134,6 +150,7 @@ class Watch:
         return self._status
 
     def state(self) -> tuple[bytes, bytes]:
+        self.settle()
         statistics = b""
         with self._contained("saving the statistics"):
             statistics = pack_arrays(self._monitor.state())

@@ -21,7 +21,7 @@ from monitoring.settings import Settings
 from monitoring.uploads.feedback import read_feedback
 from monitoring.uploads.verdicts import Judge
 
-LABELS_A_FRAME = 4_000
+LABELS_A_FRAME = 20_000
 
 
 class Desk:
@@ -59,7 +59,7 @@ class Desk:
             for start in range(0, max(len(labels), 1), LABELS_A_FRAME):
                 some = labels[start : start + LABELS_A_FRAME]
                 text = orjson.dumps({"labels": some, "outcomes": {} if start else outcomes})
-                self.journal.append(frames.LABELS, model, now, 0, b"", text)
+                self.journal.append(frames.LABELS, model, now, 0, b"", text, sync=True)
         return result
 
     def events(self, model: ModelVersion | None, body: bytes) -> EventsResult:
@@ -77,7 +77,7 @@ class Desk:
                     lent = self._own[model.key].reference
                     self.journal.announce(Announcement(version, lent, borrowed=True))
                     self._borrowers[version.key] = version
-                self.journal.append(frames.EVENTS, version.key, now, rows, *packed)
+                self.journal.append(frames.EVENTS, version.key, now, rows, *packed, sync=True)
         return result
 
     def _own_models(self) -> dict[int, ModelVersion]:
@@ -87,6 +87,5 @@ class Desk:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-            self.journal.sync()
         except OSError as error:
             raise Unavailable(f"the ledger takes no writes now ({error.strerror})") from None

@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +14,14 @@ from monitoring.ledger.ids import Signer
 from monitoring.ledger.rows import EVENT_ID, GROUPS, INPUT_ID, Rows, pack_events
 from monitoring.ledger.spelling import spell
 from monitoring.log import MISSING, Log
-from monitoring.logformat import COLUMNS, parse_log
+from monitoring.logformat import COLUMNS, parse_log, split_versions
 from monitoring.messages import KEY_CHARACTERS, MOST_GROUPS, NAME_CHARACTERS, EventsResult, Refusal
 from monitoring.tables import Table, stream_table
 
 MOST_EVENTS = 250_000
 MOST_SCORES = 16_000_000
 """Rows times classes."""
-MOST_VERSIONS = 32
+MOST_VERSIONS = 64
 """Events can name new versions until the ledger knows this many."""
 
 
@@ -84,15 +83,12 @@ class _Versions:
             return []
         if self._default is None:
             raise BadInput("no model is known yet; start the monitor with --reference")
-        rows: dict[ModelVersion | None, list[int]] = {}
-        names = (
-            table.texts(c) if table.find(c) else [""] * len(table) for c in ("model", "version")
-        )
-        for index, (name, version) in enumerate(zip(*names, strict=True)):
-            rows.setdefault(self._find(self._default, name, version), []).append(index)
+        rows: dict[ModelVersion | None, list[NDArray[np.intp]]] = {}
+        for named, own in split_versions(table).items():
+            rows.setdefault(self._find(self._default, *named), []).append(own)
         split = []
-        for model, own in rows.items():
-            part = replace(table, cells=table.cells.take(own), rows=table.rows[own]).lenient()
+        for model, parts in rows.items():
+            part = table.take(np.sort(np.concatenate(parts))).lenient()
             if model is None:
                 part.refuse(
                     np.ones(len(part), np.bool_),
@@ -102,8 +98,6 @@ class _Versions:
         return split
 
     def _find(self, default: ModelVersion, name: str, version: str) -> ModelVersion | None:
-        if ":" in name and not version:  # the tag that `/predict` answers with
-            name, _, version = name.partition(":")
         name = name or default.name
         named = name, version or (default.version if name == default.name else "")
         room = len(self._known) < MOST_VERSIONS and max(map(len, named)) <= NAME_CHARACTERS

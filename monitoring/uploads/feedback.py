@@ -9,11 +9,13 @@ from pydantic import ValidationError
 
 from monitoring.errors import BadInput, TooLarge, explain
 from monitoring.messages import Feedback
+from monitoring.names import fold
 
 MOST_LABELS = 250_000
 JSON_VALUES = 16 * MOST_LABELS
 """Commas and opening brackets, which bound what parsing can allocate."""
 COLUMNS = ("id", "input_id", "path", "label", "kind", "group_*")
+_FIELDS = Feedback.model_fields.keys()
 
 
 class Upload(NamedTuple):
@@ -44,10 +46,32 @@ def _checked(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedback
     for count, (row, record) in enumerate(records):
         if count == MOST_LABELS:
             raise _too_many()
+        if not isinstance(record, dict):
+            yield row, 'an item is an object such as {"id": …, "label": …}'
+            continue
         try:
-            yield row, Feedback.model_validate(record)
+            yield row, Feedback.model_validate(_tidied(record))
         except ValidationError as error:
             yield row, explain(error)
+
+
+def _tidied(record: dict[str, Any]) -> dict[str, Any]:
+    """JSON may spell its keys as a table spells its columns, and a data frame writes nulls."""
+    if not record.keys() <= _FIELDS:
+        given, record, flat = record, {}, {}
+        for key, value in given.items():
+            if (name := fold(key)).startswith("group_"):
+                flat[key.strip()[len("group_") :]] = value
+            else:
+                record[name] = value
+        record.setdefault("input_id", record.get("path"))
+        if flat and isinstance(nested := record.get("groups") or {}, dict):
+            record["groups"] = flat | nested
+    if isinstance(kind := record.pop("kind", None), str):
+        kind = kind.strip().lower()
+    if kind not in (None, ""):
+        record["kind"] = kind
+    return record
 
 
 def _records(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -61,13 +85,14 @@ def _records(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
             "id": table.find("id"),
             "input_id": table.find("input_id", "path"),
             "kind": table.find("kind"),
+            "groups": table.find("groups"),
         }
         cells = {field: table.texts(column) for field, column in fields.items() if column}
         groups = {name: table.texts(column) for name, column in prefixed(table, "groups?").items()}
         for index, row in enumerate(table.rows.tolist()):
             record: dict[str, Any] = {f: texts[index] for f, texts in cells.items() if texts[index]}
-            if groups:
-                record["groups"] = {a: texts[index] for a, texts in groups.items() if texts[index]}
+            if own := {name: texts[index] for name, texts in groups.items() if texts[index]}:
+                record["groups"] = own
             yield row, record
 
 

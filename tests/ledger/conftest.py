@@ -1,0 +1,63 @@
+import shutil
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from monitoring import recorder
+from monitoring.ledger import relay
+from monitoring.live import faults, loop, publisher
+from tests.ledger.sites import Site
+from tests.redis_server import RedisServer
+
+
+@pytest.fixture(autouse=True)
+def hurry(monkeypatch):
+    monkeypatch.setattr(loop, "READ_SECONDS", 0.02)
+    monkeypatch.setattr(publisher, "SOONEST_SECONDS", 0.03)
+    monkeypatch.setattr(publisher, "LATEST_SECONDS", 0.03)
+    monkeypatch.setattr(relay, "SHIP_SECONDS", 0.02)
+    monkeypatch.setattr(relay, "MIRROR_SECONDS", 0.03)
+    monkeypatch.setattr(recorder, "HEARTBEAT_SECONDS", 0.2)
+
+
+@pytest.fixture(autouse=True)
+def no_contained_fault(monkeypatch, caplog):
+    """The monitor outlives an exception, so a test would not otherwise notice one."""
+    monkeypatch.setattr(faults, "_logged", {})
+    yield
+    assert not faults._logged, [record.getMessage() for record in caplog.get_records("call")]
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """Moves the wall clock on by some seconds."""
+    real, offsets = time.time, []
+    monkeypatch.setattr(time, "time", lambda: real() + sum(offsets))
+    return offsets.append
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    with RedisServer(tmp_path / "redis") as server:
+        yield server
+
+
+@pytest.fixture
+def open_site(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *url, **settings: stack.enter_context(Site(tmp_path, *url, **settings))
+
+
+@pytest.fixture
+def local(open_site):
+    return open_site()
+
+
+@pytest.fixture(params=["local", "redis"])
+def site(request, tmp_path):
+    url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
+    with Site(tmp_path, url) as opened:
+        yield opened
