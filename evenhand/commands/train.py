@@ -55,7 +55,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--fitted", type=FOLDER, metavar="DIR", help="Export the weights of a --fit-only.")
 @json_option
 def command(
-    data: Path,
+    data: tuple[Path, ...],
     name: str | None,
     device: str,
     merge: Path | None,
@@ -71,8 +71,8 @@ def command(
 ) -> None:
     """Train a model on DATA, calibrate and export it, and store it.
 
-    DATA is a folder or zip of class folders, or a CSV manifest. If a run is stopped, the same
-    command resumes it.
+    DATA is a folder or zip of class folders, or a CSV manifest; several are joined. If a run is
+    stopped, the same command resumes it.
 
     \b
     Examples:
