@@ -1,95 +1,120 @@
 """Watches one model version. It has no I/O and no clock, so live traffic and replay agree."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.alerts import SEVERITIES, Alert, AlertState
+from monitoring.alerts import Alert, AlertState, State
+from monitoring.detection.crowding import DEFAULTS, collapsed
+from monitoring.detection.standing import active, estimated_accuracy, states, with_cause
+from monitoring.detection.watch import Watch
 from monitoring.figures.recent import Recent
 from monitoring.groups import Groups
-from monitoring.log import MISSING, Log
+from monitoring.log import Log
 from monitoring.logarrays import section
 from monitoring.status import ModelStatus
 from monitoring.tolerances import Tolerances
 
-DEFAULTS = Tolerances()
-WINDOW = 128
+__all__ = ["Monitor", "collapsed"]
 
-
-def collapsed(log: Log, tolerances: Tolerances = DEFAULTS) -> str | None:
-    """A sentence if a finished log is collapsed."""
-    counts = np.bincount(log.predicted[log.predicted != MISSING], minlength=1)
-    if counts.max() <= tolerances.takeover * counts.sum():
-        return None
-    return f"{log.classes[counts.argmax()]} takes {counts.max() / counts.sum():.0%} of predictions."
+MOST_ROWS, MOST_SCORES = 16_384, 2_000_000
+"""In one step, which bounds the memory that a batch of any size takes."""
 
 
 class Monitor:
-    def __init__(self, reference: Log, tolerances: Tolerances = DEFAULTS) -> None:
-        self.groups = Groups(tolerances)
-        self._classes = reference.classes
+    """The methods that take rows give the alerts that those turned on, in order."""
+
+    def __init__(
+        self, reference: Log, tolerances: Tolerances = DEFAULTS, *, groups: Groups | None = None
+    ) -> None:
+        self.groups = groups or Groups(tolerances)
         self._recent = Recent(reference)
-        self._latest = np.zeros(0, np.int32)
-        self._rows = 0
-        self._alerts: list[Alert] = []
+        self._watch = Watch(reference, self.groups, tolerances)
+        self._step = min(MOST_ROWS, MOST_SCORES // len(reference.classes))
 
     def observe(self, log: Log) -> list[Alert]:
-        self._recent.observe(self.groups.admit(log))
-        self._rows += len(log)
-        self._latest = np.concatenate([self._latest, log.predicted])[-WINDOW:]
-        sentence = len(self._latest) == WINDOW and collapsed(Log(self._classes, self._latest))
-        if not sentence:
-            self._alerts = []
-        elif not self._alerts:
-            self._alerts = [
-                Alert(
-                    alert="PredictionCollapse",
-                    severity="critical",
-                    row=self._rows,
-                    message=sentence,
-                )
-            ]
-            return self._alerts
-        return []
+        """Take predictions, and ignore their labels."""
+        log = self.groups.admit(log)
+        self._recent.observe(log)
+        return self._in_steps(log, partial(self._watch.observe, with_labels=False))
 
     def observe_labels(self, log: Log) -> list[Alert]:
-        self._recent.observe_labels(self.groups.admit(log))
-        return []
+        """Take labels for earlier predictions, in any order, each on a copy of its row."""
+        log = self.groups.admit(log)
+        self._recent.observe_labels(log)
+        return self._in_steps(log, self._watch.observe_labels)
 
     def retract_labels(self, log: Log) -> None:
-        self._recent.retract_labels(self.groups.admit(log))
+        """Take back rows that `observe_labels` was given. A correction is this and then that."""
+        log = self.groups.admit(log)
+        self._recent.retract_labels(log)
+        self._watch.retract_labels(log)
 
     def play(self, log: Log) -> list[Alert]:
-        return self.observe(log) + self.observe_labels(log)
+        """Take predictions, each with its label if it has one."""
+        log = self.groups.admit(log)
+        self._recent.observe(log)
+        self._recent.observe_labels(log)
+        return self._in_steps(log, partial(self._watch.observe, with_labels=True))
+
+    def _in_steps(self, log: Log, take: Callable[[Log], list[Alert]]) -> list[Alert]:
+        raised = []
+        for start in range(0, len(log), self._step):
+            before = [latch.alert for latch in self._watch.latches() if latch.alert]
+            new = sorted(take(log[start : start + self._step]), key=lambda alert: alert.row)
+            for alert in new:
+                earlier = before + [other for other in new if other.row <= alert.row]
+                raised.append(with_cause(alert, earlier, self._watch))
+        return raised
 
     def status(self, now: float | None = None) -> ModelStatus:
-        states = [
-            AlertState(
-                alert=name,
-                state="firing" if name in {a.alert for a in self._alerts} else "insufficient",
-            )
-            for name in SEVERITIES
-        ]
+        """With `now`, on the rows' own clock, evidence that has grown old is `stale`."""
+        standing = states(self._watch, self.groups, now)
+        firing = {(s.alert, s.attribute, s.group) for s in standing if s.state == "firing"}
+        alerts = [a for a in active(self._watch) if (a.alert, a.attribute, a.group) in firing]
+        state, verdict = _verdict(alerts, standing)
         return ModelStatus(
             **dict(self._recent.traffic()),
-            state="firing" if self._alerts else "insufficient",
-            verdict=self._alerts[0].message if self._alerts else "There is too little evidence.",
-            alerts=self._alerts,
-            states=states,
+            state=state,
+            verdict=verdict,
+            alerts=alerts,
+            states=standing,
+            estimated_accuracy=None
+            if state == "stale"
+            else estimated_accuracy(self._watch, alerts),
         )
 
     def state(self) -> dict[str, NDArray[Any]]:
-        kept = {f"recent.{name}": array for name, array in self._recent.state().items()}
-        return kept | {"groups": np.array(json.dumps(self.groups.values).encode())}
+        """All that `restore` needs, as arrays that `np.savez` stores without pickling."""
+        return {
+            **{f"recent.{name}": array for name, array in self._recent.state().items()},
+            **{f"watch.{name}": array for name, array in self._watch.state().items()},
+            "groups": np.array(json.dumps(self.groups.values).encode()),
+        }
 
     @classmethod
     def restore(
         cls, reference: Log, tolerances: Tolerances, state: Mapping[str, NDArray[Any]]
     ) -> Self:
-        monitor = cls(reference, tolerances)
-        monitor.groups = Groups(tolerances, json.loads(state["groups"].item()))
+        groups = Groups(tolerances, json.loads(state["groups"].item()))
+        monitor = cls(reference, tolerances, groups=groups)
         monitor._recent = Recent.restore(reference, section(state, "recent."))
+        monitor._watch.load(section(state, "watch."))
         return monitor
+
+
+def _verdict(alerts: list[Alert], standing: list[AlertState]) -> tuple[State, str]:
+    if alerts:
+        return "firing", alerts[0].message
+    overall = {state.alert: state.state for state in standing if state.attribute is None}
+    if overall["PredictionCollapse"] == "stale":
+        return "stale", "There have been no predictions for 15 minutes."
+    if overall["PredictionCollapse"] == "insufficient":
+        return "insufficient", "There are too few predictions to judge."
+    if overall["AccuracyDropped"] == "ok":
+        return "ok", "The predictions look healthy, and labels show no loss of accuracy."
+    return "ok", "The predictions look healthy. There are too few labels to judge accuracy."

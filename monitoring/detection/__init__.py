@@ -1,0 +1,1 @@
+"""The sequential tests behind the alerts. docs/method.md explains them."""

@@ -1,0 +1,74 @@
+"""What a reference says about a healthy model, and how many rows stand behind each figure."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitoring.detection.evidence import shares_of
+from monitoring.detection.looks import Floats, Mask
+from monitoring.groups import Groups
+from monitoring.log import MISSING, Log
+from monitoring.subjects import design_effect
+from monitoring.tolerances import Tolerances
+
+FEWEST_LABELS = 20
+FEWEST_IN_A_GROUP = 20
+
+
+def unusable(log: Log) -> Mask:
+    refused = log.predicted == MISSING
+    return np.asarray(refused if log.usable is None else refused | ~log.usable)
+
+
+def class_counts(log: Log) -> tuple[Floats, Floats]:
+    """Predictions and labels, by class."""
+    labels = log.labelled().label
+    predicted, true = (
+        np.bincount(codes, minlength=len(log.classes)).astype(np.float64)
+        for codes in (log.predicted[log.predicted != MISSING], [] if labels is None else labels)
+    )
+    return predicted, true
+
+
+class Baseline:
+    def __init__(self, reference: Log, tolerances: Tolerances) -> None:
+        self.classes = reference.classes
+        self._log = Groups(tolerances).admit(replace(reference, scores=None))
+        self.labelled = self._log.labelled()
+        if len(self.labelled) < FEWEST_LABELS:
+            self.labelled = self.labelled[:0]
+        predicted, _ = class_counts(self._log)
+        self.shares = shares_of(predicted)[0]
+        commonest = np.argsort(-predicted)[:8]
+        self.rows = predicted.sum() / design_effect(
+            self._log, 1.0 * (reference.predicted[:, None] == commonest)
+        )
+        """The independent rows that the predictions are worth."""
+
+        wrong = self.labelled.predicted != self.labelled.label
+        true = class_counts(self.labelled)[1]
+        self.truth = shares_of(true)[0]
+        self.error = class_counts(self.labelled[wrong])[1] / np.maximum(true, 1)
+        self.labels = true / design_effect(self.labelled, 1.0 * wrong[:, None])
+        """By true class, as independent rows."""
+
+    @property
+    def has_labels(self) -> bool:
+        return len(self.labelled) > 0
+
+    def usual_shares(self, attribute: str | None, group: str | None) -> Floats:
+        """The largest share of each class that the reference bears out, there or overall."""
+        logs = self._rows_of(attribute, group)
+        return np.asarray(np.max([shares_of(c)[0] for log in logs for c in class_counts(log)], 0))
+
+    def usual_unusable(self, attribute: str | None, group: str | None) -> tuple[float, float]:
+        """A share and its rows."""
+        logs = self._rows_of(attribute, group)
+        return max((float(unusable(log).mean()), len(log)) for log in logs)
+
+    def _rows_of(self, attribute: str | None, group: str | None) -> list[Log]:
+        column = self._log.groups.get(attribute or "")
+        if column is None or group not in column.values:
+            return [self._log]
+        own = self._log[column.codes == column.values.index(group)]
+        return [self._log, own] if len(own) >= FEWEST_IN_A_GROUP else [self._log]
