@@ -46,7 +46,7 @@ def write_card(
         evaluation=evaluation,
         areas={name: f"{area:.3f}" for name, area in areas.items()},
         score_charts=[curves, card_charts.reliability(evaluation.calibration)],
-        gap_charts=list(_gap_charts(artefact, evaluation)),
+        gap_charts=list(_gap_charts(artefact, holdout, evaluation)),
         training_charts=card_charts.training_curves(artefact.manifest.history),
     )
     return evaluation
@@ -62,12 +62,12 @@ def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
     return baselines(decode(holdout.train[np.sort(drawn)], spec), test) if len(test) else {}
 
 
-def _gap_charts(artefact: Artefact, evaluation: Evaluation) -> Iterator[Chart]:
-    """For each attribute that training was told of; with its course, if it was debiased."""
+def _gap_charts(artefact: Artefact, holdout: Holdout, evaluation: Evaluation) -> Iterator[Chart]:
+    """For each attribute of the data's own; with its course in training, if it was debiased."""
     manifest = artefact.manifest
     debiased = normalise(manifest.recipe.get("debias") or "")
     for attribute, figures in evaluation.figures.attributes.items():
-        if figures.error_gap and (attribute == debiased or attribute in manifest.data.groups):
+        if figures.error_gap and (attribute == debiased or attribute in holdout.dataset.groups):
             history = manifest.history if attribute == debiased else ()
             served = figures.error_gap.difference, evaluation.accuracy
             yield card_charts.accuracy_against_gap(history, attribute, served)

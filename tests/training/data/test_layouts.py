@@ -150,7 +150,11 @@ def test_a_manifest_as_a_spreadsheet_saves_it(tmp_path):
         "four;NA;;;Bo\r\n"
     )
     dataset = open_dataset(write(tmp_path, {"m.csv": table}) / "m.csv", groups=["site"])
-    assert labelled(dataset) == {"m.csv, row 4": "007", "m.csv, row 6": "None", "m.csv, row 8": "NA"}
+    assert labelled(dataset) == {
+        "m.csv, row 4": "007",
+        "m.csv, row 6": "None",
+        "m.csv, row 8": "NA",
+    }
     assert (dataset.kind, dataset.read(1)) == ("text", b"two")
     assert dataset.splits.tolist() == [0, 1, -1]
     assert dataset.groups["site"].values == ("lobby",)
@@ -194,7 +198,9 @@ def test_kaggles_pixels_column(tmp_path):
 @pytest.mark.parametrize("given", ["", "Manually_Annotated_file_lists/training.csv"])
 def test_affectnet_drops_what_is_no_expression_and_crops_to_the_box(tmp_path, given):
     scene = np.pad(pixels(0), ((4, 8), (10, 2)))
-    head = "subDirectory_filePath,face_x,face_y,face_width,face_height,facial_landmarks,expression\n"
+    head = (
+        "subDirectory_filePath,face_x,face_y,face_width,face_height,facial_landmarks,expression\n"
+    )
     rows = [f"1/{n}.png,10,4,32,32,1.5;2.5;3.5,{n}\n" for n in range(11)]
     files = {f"Manually_Annotated_Images/1/{n}.png": encoded(scene) for n in range(11)}
     files["Manually_Annotated_file_lists/training.csv"] = head + "".join(rows[1:])
@@ -257,3 +263,27 @@ def test_the_public_sets_open_as_they_are(data):
     assert (cremad.kind, len(cremad), len(cremad.subjects.values)) == ("speech", 7_442, 91)
     texts = open_dataset(data / "goemotions.csv", merge=data / "goemotions_merge.json")
     assert (texts.kind, len(texts), len(texts.classes)) == ("text", 45_446, 7)
+
+
+def test_several_sets_are_read_as_one(tmp_path):
+    photos = write(tmp_path / "photos.zip", class_files([1, 1], prefix="train/"))
+    table = "path,label,subject,group_site\n7,Down,ann,lobby\n8,slant,,"
+    write(tmp_path / "uploads", {"7": picture(7), "8": picture(8), "feedback.csv": table})
+    both = [photos, tmp_path / "uploads/feedback.csv"]
+    dataset = open_dataset(both, groups=["site"])
+    assert list(labelled(dataset).values()) == ["across", "down", "down", "slant"]
+    assert (dataset.name, dataset.read(3)) == ("photos.zip + feedback.csv", picture(8))
+    assert (
+        dataset.groups["site"].codes.tolist() == dataset.subjects.codes.tolist() == [-1, -1, 0, -1]
+    )
+    with pytest.raises(BadInput, match="has a column sex"):
+        open_dataset(both, groups=["sex"])
+    with pytest.raises(BadInput, match=r"holds image, but .* text"):
+        open_dataset([photos, write(tmp_path / "texts", {"a/1.txt": "hi"})])
+
+
+def test_a_merge_file_may_be_a_table(tmp_path):
+    table = "\ufeffOur classes\r\nFrom;To\r\nlove;joy\r\n;\r\n101;\r\n"
+    write(tmp_path, {"m.csv": "text,label\na,joy\nb,Love\nc,fear\nd,101", "merge.csv": table})
+    dataset = open_dataset(tmp_path / "m.csv", merge=tmp_path / "merge.csv")
+    assert list(labelled(dataset).values()) == ["joy", "joy", "fear"]

@@ -119,7 +119,10 @@ def test_unreadable_files_are_left_out_and_counted(tmp_path, capsys):
         (class_files([1, 1]), "cannot be split"),
         ({"a/1.png": b"", "b/1.png": b""}, "no readable items"),
         (class_files([5, 5]) | {"empty/1.png": b""}, "nothing to train on for 'empty'"),
-        (class_files([2, 2], prefix="train/") | class_files([2, 2], prefix="val/"), "also in train"),
+        (
+            class_files([2, 2], prefix="train/") | class_files([2, 2], prefix="val/"),
+            "also in train",
+        ),
     ],
 )
 def test_what_cannot_be_trained_on_is_explained(tmp_path, files, message):
@@ -141,7 +144,21 @@ def test_the_search_finds_the_pairs_that_comparing_all_would():
 
 def test_asl_with_no_options_does_not_reward_memorising_frames(data):
     prepared = split(data / "asl.zip", ImageInput(height=16, width=16))
-    train, test = (p.arrays.reshape(len(p), -1).astype("f") for p in (prepared.train, prepared.test))
+    train, test = (
+        p.arrays.reshape(len(p), -1).astype("f") for p in (prepared.train, prepared.test)
+    )
     nearest = ((train**2).sum(axis=1) - 2 * test @ train.T).argmin(axis=1)
     assert np.mean(prepared.train.labels[nearest] == prepared.test.labels) < 0.4
     assert np.bincount(prepared.validation.labels).min() >= 30
+
+
+def test_a_copy_under_another_label_leaks_but_two_videos_before_one_wall_do_not(tmp_path):
+    random = np.random.default_rng(0)
+    files = class_files([30, 30], prefix="train/") | class_files([30, 30], prefix="val/", seed=1)
+    files["val/down/copy.png"] = encoded(pixels([0, 0, 0]) * 0.7)
+    for frame in range(12):
+        for folder in ("train/across", "val/down"):
+            noise = random.uniform(0, 20, (32, 32))
+            files[f"{folder}/frame{frame}.png"] = encoded(pixels(7) * 0.8 + noise)
+    validation = split(write(tmp_path / "d.zip", files)).validation
+    assert list(validation.paths[validation.leaked]) == ["val/down/copy.png"]

@@ -1,0 +1,181 @@
+"""Real models through evaluate, the card and the gate, and then the walk of docs/retraining.md."""
+
+import json
+import subprocess
+from html import escape
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from evenhand.cli import main
+from service import store
+from tests.datasets import CLASSES, class_files, picture, write
+from tests.servers import BIN, environment, running, wait_for
+from training.data import open_dataset
+from training.data.examples import decode
+from training.evaluation.uncertainty import uncertainty
+
+QUICK = "--net", f"{Path(__file__).parents[1]}/fitting/builders.py:small", "--augment", 0
+QUICK += "--learning-rate", 0.03, "--float", "--no-faces"
+ODD = "<img src=x onerror=alert(1)> $x$"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """No splits. A person has six pictures, and is at one site."""
+    files = class_files([60, 60, 60])
+    rows = [
+        f"{path},{path.split('/')[0]},p{n % 30},{'north' if n % 30 % 2 else ODD}"
+        for n, path in enumerate(files)
+    ]
+    files["manifest.csv"] = "\n".join(["path,label,person,site", *rows])
+    return write(tmp_path_factory.mktemp("release") / "photos", files)
+
+
+@pytest.fixture(scope="module")
+def good(evenhand, photos):
+    options = "--name", "shapes", "--subject", "person", "--epochs", 12, "--about", f"For {ODD}."
+    return evenhand("train", photos, *options, *QUICK)["model"]
+
+
+@pytest.fixture(scope="module")
+def lopsided(evenhand, tmp_path_factory):
+    files = class_files([70, 70, 1], prefix="train/", seed=5)
+    files |= class_files([9, 9, 1], prefix="validation/", seed=6)
+    data = write(tmp_path_factory.mktemp("release") / "lopsided.zip", files)
+    options = "--name", "lopsided", "--balance", "none", "--epochs", 3
+    return evenhand("train", data, *options, *QUICK)["model"]
+
+
+def gate(*arguments):
+    ran = CliRunner().invoke(main, ["gate", *map(str, arguments), "--json"], catch_exceptions=False)
+    verdict = json.loads(ran.stdout)
+    assert ran.exit_code == (0 if verdict["passed"] else 1)
+    return verdict
+
+
+@pytest.mark.parametrize("options", [(), ("--groups", "site"), ("--subject", "")])
+def test_the_test_split_is_trains_own_whatever_the_options(evenhand, good, photos, options):
+    scored = evenhand("evaluate", good, photos, *options)
+    counts = store.find(good).manifest.data.counts["test"]
+    assert (scored["split"], scored["rows"]) == ("test", sum(counts.values()))
+    assert scored["leaked"] == {"exact": 0, "near": 0}
+    assert scored["balanced_accuracy"] > 0.9
+
+
+def test_validation_scores_are_those_of_the_reference(evenhand, good, photos):
+    reference = store.find(good).reference()
+    scored = evenhand("evaluate", good, photos, "--split", "validation")
+    assert scored["rows"] == len(reference)
+    assert scored["accuracy"] == pytest.approx(np.mean(reference.predicted == reference.label))
+
+
+def test_new_data_is_scored_whole_and_again_without_what_was_trained_on(
+    evenhand, good, photos, tmp_path
+):
+    files = class_files([40, 40], seed=9) | {"down/broken.png": b"oops"}
+    files |= {f"down/old{n}.png": picture([0, 0, n], 0) for n in range(20)}  # mislabelled
+    scored = evenhand("evaluate", good, write(tmp_path / "new.zip", files))
+    leaked = scored["leaked"]["exact"]
+    assert (scored["split"], scored["rows"], scored["refused"]) == ("all", 100, 1)
+    assert 10 <= leaked < 20
+    assert scored["leak_free"]["rows"] == 100 - leaked
+    assert scored["leak_free"]["accuracy"] > scored["accuracy"] + 0.08
+    assert list(scored["recall"]) == ["across", "down"]
+
+
+def test_data_that_does_not_suit_the_model_is_explained(evenhand, good, photos, tmp_path):
+    other = write(tmp_path / "d.zip", {"down/1.png": picture(1, 1), "cat/1.png": picture(2)})
+    assert "does not know: cat" in evenhand.refusal("evaluate", good, other)
+    write(tmp_path, {"merge.csv": "from,to\ncat,", "texts.csv": "text,label\nhi,down"})
+    assert evenhand("evaluate", good, other, "--merge", tmp_path / "merge.csv")["rows"] == 1
+    assert "holds text" in evenhand.refusal("gate", good, tmp_path / "texts.csv")
+    assert "nothing to judge by" in evenhand.refusal("gate", good, photos, "--split", "train")
+
+
+def test_the_card_has_every_part_and_keeps_names_as_text(evenhand, good, photos, tmp_path):
+    gate(good, photos)
+    card = tmp_path / "card.html"
+    scored = evenhand("evaluate", good, photos, "--groups", "site", "--report", card)
+    assert list(scored["conditions"]) == ["dark", "glare", "blur"]
+    assert scored["conditions"]["blur"]["accuracy"] < scored["accuracy"]
+    assert list(scored["baselines"]) == ["logistic regression", "extra trees"]
+    page = card.read_text()
+    parts = (
+        "Passed the gate",
+        "Confusion",
+        "ROC curves",
+        "Calibration",
+        "F1",
+        "Loss",
+        "the gap by site",
+    )
+    assert [part for part in parts if part not in page] == []
+    assert f"For {escape(ODD)}." in page
+    assert "<img src=x" not in page
+
+
+def test_monte_carlo_dropout_varies_the_answers(good, photos):
+    artefact = store.find(good)
+    examples = decode(open_dataset(photos)[::6], artefact.manifest.input)
+    assert uncertainty(artefact, examples) is None
+    artefact.manifest.recipe["net"] = "asl"
+    found = uncertainty(artefact, examples)
+    assert found.disagreement > 0
+    assert found.accuracy_of_surer_half >= found.accuracy > 0.8
+
+
+def test_a_lopsided_model_is_refused_and_build_needs_force(home, good, lopsided, photos, tmp_path):
+    verdict = gate(lopsided, photos, "--against", good)
+    assert any(reason.startswith("It ignores slant") for reason in verdict["reasons"])
+    assert any(
+        f"behind {verdict['comparisons'][0]['against']:.1%}" in r for r in verdict["reasons"]
+    )
+    refused = CliRunner().invoke(main, ["build", lopsided])
+    assert (refused.exit_code, "It ignores slant" in refused.stderr) == (1, True)
+    assert gate(good, photos, "--against", lopsided)["passed"]
+
+
+def test_retrain_gate_build_roll_out_and_roll_back(evenhand, home, good, photos, tmp_path):
+    env = {"BENTOML_HOME": home, "EVENHAND_WORKERS": 1}
+
+    def run(*arguments):
+        command = [BIN / "evenhand", *map(str, arguments)]
+        return subprocess.check_output(command, env=environment(tmp_path, env), text=True).strip()
+
+    def release(bento):
+        return running([BIN / "bentoml", "serve", bento, "--host", "127.0.0.1"], tmp_path, env=env)
+
+    def answer(server):
+        return server.http.post("/predict", content=picture(1, 2)).json()
+
+    uploads = write(tmp_path / "uploads", class_files([5, 5, 5], prefix="2027/", seed=3))
+    old = run("build", good)
+    with release(old) as server:
+        for file in uploads.rglob("*.png"):
+            key = str(file.relative_to(uploads))
+            headers = {"X-Input-Id": key, "X-Groups": "site=south"}
+            server.http.post("/predict", content=file.read_bytes(), headers=headers)
+            server.http.post("/feedback", json={"input_id": key, "label": file.parent.name})
+        wait_for(lambda: server.total("evenhand_labels_total") == 15)
+        run("feedback", "export", uploads / "feedback.csv", "--url", server.url)
+
+    data = photos, uploads / "feedback.csv"
+    options = "--name", "shapes", "--subject", "person", "--groups", "site", "--epochs", 12
+    successor = evenhand("train", *data, *options, *QUICK)["model"]
+    counts = store.find(successor).manifest.data.counts
+    assert [sum(split[name] for split in counts.values()) for name in CLASSES] == [65] * 3
+    assert gate("shapes:latest", *data, "--against", good)["passed"]
+
+    with release(run("build", "shapes:latest")) as server:
+        rolled_out = answer(server)
+    with release(old) as server:
+        rolled_back = answer(server)
+        label = {"id": rolled_out["id"], "label": "slant"}
+        server.http.post("/feedback", json=label).raise_for_status()
+        version = successor.partition(":")[2]
+        wait_for(lambda: server.total("evenhand_labels_total", version=version) == 1)
+    assert (rolled_out["model"], rolled_back["model"]) == (successor, good)
+    assert rolled_out["label"] == rolled_back["label"] == "slant"
