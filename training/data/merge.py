@@ -10,7 +10,7 @@ import numpy as np
 from monitoring.errors import BadInput
 from monitoring.log import MISSING
 from monitoring.tables import read_table
-from training.data.dataset import Dataset, spelling
+from training.data.dataset import Dataset, encode, spelling
 from training.data.files import TABLES
 
 FINE, COARSE = ("from", "fine", "label", "class"), ("to", "coarse", "into")
@@ -19,9 +19,13 @@ FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
 
 def read_merge(file: Path) -> dict[str, str | None]:
     """The coarse class of each fine one. None leaves a class out."""
+    pairs = list(_from_table(file) if file.suffix.lower() in TABLES else _from_json(file))
+    classes, _ = encode([coarse for _, coarse in pairs if coarse])
+    spelt = {spelling(name): name for name in classes}
     merges: dict[str, str | None] = {}
     targets: dict[str, str | None] = {}
-    for fine, coarse in _from_table(file) if file.suffix.lower() in TABLES else _from_json(file):
+    for fine, written in pairs:
+        coarse = written and spelt[spelling(written)]
         if (other := targets.setdefault(spelling(fine), coarse)) != coarse:
             raise BadInput(f"{file} puts {fine!r} in both {other!r} and {coarse!r}")
         merges[fine] = coarse
@@ -53,7 +57,7 @@ def _from_json(file: Path) -> Iterator[tuple[str, str | None]]:
         names = fine_names if coarse is None else [*fine_names, coarse]
         if not all(isinstance(name, str) and name.strip() for name in names):
             raise BadInput(f"the merge file {file} has no class name at {key!r}: {FORM}")
-        yield from ((fine.strip(), coarse and coarse.strip()) for fine in fine_names)
+        yield from ((fine.strip(), coarse) for fine in fine_names)
 
 
 def merge(dataset: Dataset, merges: Mapping[str, str | None]) -> Dataset:

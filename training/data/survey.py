@@ -6,6 +6,7 @@ and `gate` agree on the duplicates and on the split.
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -66,7 +67,7 @@ def survey(dataset: Dataset) -> Survey:
                 measured[attribute][row] = group
         start += len(chunk)
         if dataset.kind == "text":
-            texts = [" ".join(dataset.read(row).decode().casefold().split()) for row in rows]
+            texts = [_plain(dataset.read(row)) for row in rows]
             digests[rows] = [_digest(text.encode()) for text in texts]
             sketches[rows] = sketch_texts([re.sub(r"[.,!?'\"]", "", text) for text in texts])
         elif rows:
@@ -75,6 +76,10 @@ def survey(dataset: Dataset) -> Survey:
             brightness[rows] = np.stack(arrays).reshape(len(rows), -1).mean(1, np.float32)
     columns = {attribute: Column.of(cells) for attribute, cells in measured.items()}
     return Survey(digests, sketches, usable, columns, brightness, refusals)
+
+
+def _plain(text: bytes) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text.decode(errors="replace")).casefold().split())
 
 
 def _digest(content: bytes) -> int:

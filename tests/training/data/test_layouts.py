@@ -231,6 +231,7 @@ def merged(tmp_path, merge):
     [
         '{"joy": ["joy", "love", "pride"], "101": null}',
         '\ufeff{"love": "joy", "pride": "joy", "101": null}',
+        '{"joy": ["joy", "pride"], "JOY ": ["love"], "101": null}',
         '{"joy": [" love"], "joy": ["pride"], "101": null}',
     ],
 )
