@@ -29,6 +29,10 @@ def jpeg(picture: Image.Image) -> bytes:
     return file.getvalue()
 
 
+def dimmed(picture: Image.Image) -> Image.Image:
+    return picture.point(lambda level: level // 4)
+
+
 def backdrops(folder: Path, random: np.random.Generator) -> Iterator[Image.Image]:
     """Endless random parts of four photos that show no face."""
     photos = [Image.fromarray(photo) for photo in load_sample_images().images]
@@ -67,6 +71,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
             return None
 
     truths, strays, faceless = [], [], []
+    in_the_dark: dict[str, list[bool]] = {}
     answers: dict[str, list[str | None]] = {}
     for name in random.permutation(names)[:count]:
         face, scene = Image.open(archive.open(name)), next(scenes)
@@ -74,9 +79,15 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
             faceless.append(answer(jpeg(scene)) is None)
         side = int(random.integers(*FACE_SIDES))
         x, y = random.integers(0, np.subtract(SCENE, side)).tolist()
+        backlit, pasted = scene.copy(), Box(x, y, side, side)
         scene.paste(face.resize((side, side)), (x, y))
+        backlit.paste(dimmed(face).resize((side, side)), (x, y))
+        if len(truths) % 4 == 0:
+            for light, photo in (("a dark room", dimmed(scene)), ("a lit room", backlit)):
+                boxes = [one.box for one in find_faces(jpeg(photo), spec)]
+                in_the_dark.setdefault(light, []).append(any(holds(pasted, b) for b in boxes))
         found = find_faces(jpeg(scene), spec)
-        hits = [one.decoded.array for one in found if holds(Box(x, y, side, side), one.box)]
+        hits = [one.decoded.array for one in found if holds(pasted, one.box)]
         strays.append(len(found) - bool(hits))
         truths.append(name.split("/")[1])
         for way, given in {
@@ -98,6 +109,8 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
         print(f"| {way} | " + " | ".join(f"{one.mean():.1%}" for one in figures) + " |")
     print(f"\n{len(truths):,} faces; {np.mean(strays):.3f} false finds a scene.", end=" ")
     print(f"Of {len(faceless):,} scenes without a face, {np.mean(faceless):.1%} were refused.")
+    for light, hits in in_the_dark.items():
+        print(f"At a quarter of their brightness in {light}, {np.mean(hits):.1%} were found.")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from training.recipe import Schedule
 
 layers, ops = keras.layers, keras.ops
 
-LASSO = 1.2e-5
-"""Most terms are seen once or twice. An L1 penalty holds them at zero, where L2 lets them memorise."""
+LASSO = 2.5e-5
+"""Most terms are seen once or twice. L1 holds them at zero, where L2 lets them memorise."""
 
 
 def logistic(shape: tuple[int, ...], classes: int) -> Any:

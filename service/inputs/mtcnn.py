@@ -1,4 +1,4 @@
-"""The three networks of MTCNN, run in NumPy on grey pictures.
+"""The three networks of MTCNN, run in NumPy on grey pictures with levels from 0 to 255.
 
 Zhang, Zhang, Li and Qiao 2016, "Joint face detection and alignment using multi-task cascaded
 convolutional networks". The weights ship in the `mtcnn` package, whose own code needs TensorFlow
@@ -38,21 +38,21 @@ class _Layer:
         return y.reshape(outputs, height, width, count)
 
 
-def propose(picture: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+def propose(picture: Floats) -> tuple[Floats, Floats]:
     """The face logit and four box offsets of every 12-pixel window, at a stride of 2."""
     first, second, third, box, face = _layers("pnet", hidden=3)
     x = third(second(_pool(first(_scaled(picture[None])), 2)))
     return _logit(face(x))[..., 0], box(x)[..., 0]
 
 
-def refine(crops: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+def refine(crops: Floats) -> tuple[Floats, Floats]:
     """The face logit and four box offsets of each 24 by 24 crop."""
     first, second, third, dense, box, face = _layers("rnet", hidden=4)
     x = dense(third(_pool(second(_pool(first(_scaled(crops)), 3)), 3)))
     return _logit(face(x))[0, 0], box(x)[:, 0, 0].T
 
 
-def confirm(crops: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+def confirm(crops: Floats) -> tuple[Floats, Floats]:
     """The face logit and four box offsets of each 48 by 48 crop."""
     first, second, third, fourth, dense, box, _landmarks, face = _layers("onet", hidden=5)
     x = _pool(second(_pool(first(_scaled(crops)), 3)), 3)
@@ -60,7 +60,7 @@ def confirm(crops: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     return _logit(face(x))[0, 0], box(x)[:, 0, 0].T
 
 
-def _scaled(pictures: NDArray[np.uint8]) -> Floats:
+def _scaled(pictures: Floats) -> Floats:
     return (pictures.transpose(1, 2, 0)[None].astype(np.float32, order="C") - 127.5) / 128
 
 

@@ -54,6 +54,15 @@ def test_a_small_face_in_a_large_jpeg_keeps_its_detail():
     assert likeness(face.decoded.array, sharp) > 0.98
 
 
+@pytest.mark.parametrize("room", [1, 0.08], ids=["backlit", "dark room"])
+def test_a_dark_face_is_found_and_reaches_the_model_as_dark_as_it_is(room):
+    picture = pattern(400, 300).point(lambda level: int(level * room))
+    picture.paste(portrait().resize((150, 150)).point(lambda level: int(level * 0.08)), (200, 100))
+    (face,) = find_faces(saved(picture, quality=95), SPEC)
+    assert is_on(face.box, (200, 100, 150))
+    assert face.decoded.groups == (("lighting", "dark"),)
+
+
 def test_a_face_at_the_edge_is_framed_inside_the_photo():
     (face,) = find_faces(saved(scene((400, 300), (-45, -45, 200))), SPEC)
     assert min(face.box) >= 0 and face.box.width == face.box.height
