@@ -1,0 +1,169 @@
+"""The files: what they hold, how large they get, and what a torn or full disk does."""
+
+import errno
+import os
+import sqlite3
+import stat
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from monitoring.errors import BadInput
+from monitoring.events import Context
+from monitoring.ledger import frames, journal
+from monitoring.ledger.database import SCHEMA
+from monitoring.ledger.folder import StateFolder
+from monitoring.ledger.ids import Signer, input_keys
+from monitoring.ledger.journal import Journal
+from monitoring.ledger.keys import KeyIndex
+from monitoring.ledger.tail import Tail
+from monitoring.settings import Settings
+from tests.ledger.sites import MODEL, predict, predict_many, sample, send, sure_of
+
+
+def test_the_size_limit_holds_and_the_horizon_tells_the_truth(open_site, skip_ahead, monkeypatch):
+    monkeypatch.setattr("monitoring.live.loop.COMMIT_SECONDS", 0)
+    site = open_site(ledger_bytes=2 << 20)
+    worker, firsts = site.worker(), []
+    for step in range(20):
+        skip_ahead(1000)
+        contexts = [Context(input_id=f"{step}/{n}") for n in range(3000)]
+        firsts.append(worker.record(MODEL, contexts, sample(3000, step)[0]).ids[0])
+        site.settle()
+    scrape = site.scrape()
+    assert scrape("ledger_bytes") <= scrape("ledger_limit_bytes") == 2 << 20
+    assert site.state.database.stat().st_size < 3 << 20
+    kept = round(scrape("label_horizon_seconds") / 1000)
+    assert 5 < kept < 20
+    result = send(worker, *({"id": id_, "label": "sad"} for id_ in firsts))
+    assert [one.row for one in result.refusals] == list(range(1, 21 - kept))
+    keyed = [{"input_id": f"{step}/1", "label": "sad"} for step in range(20)]
+    assert send(worker, *keyed).accepted == kept
+    scrape = site.scrape()
+    assert (scrape("labels_total"), scrape("predictions_total")) == (2 * kept, 60_000)
+
+
+def test_labels_cannot_fill_the_ledger_nor_count_again_once_dropped(open_site, monkeypatch):
+    monkeypatch.setattr("monitoring.live.loop.COMMIT_SECONDS", 0)
+    site = open_site(ledger_bytes=2 << 20)
+    worker, labels = site.worker(), []
+    for step in range(8):
+        names = [f"{step}/{n}" + "x" * 500 for n in range(400)]
+        ids = worker.record(MODEL, [Context(input_id=n) for n in names], sample(400)[0]).ids
+        labels += [{"id": id_, "label": "sad"} for id_ in ids]
+        send(worker, *labels[-400:], *({"input_id": f"?{n}", "label": "sad"} for n in names))
+        site.settle()
+    assert send(worker, *labels).expired > 0
+    scrape = site.scrape()
+    assert scrape("ledger_bytes") <= 2 << 20
+    assert scrape("labels_total") == 3200
+
+
+def test_files_are_private_and_hold_no_subject(tmp_path):
+    script = """
+from monitoring.recorder import Recorder
+from monitoring.settings import Settings
+from tests.ledger.sites import *
+worker = Recorder(Settings())
+worker.register(MODEL, reference())
+send(worker, {"id": predict(worker, subject="Ann Example", input_id="a"), "label": "sad"})
+worker.events(MODEL, b"predicted,subject\\nsad,Ann Example\\n")
+sys.stdout.buffer.writelines(worker.export_feedback())
+worker.close()
+"""
+    exports = []
+    for folder in (tmp_path / "one", tmp_path / "other"):
+        env = os.environ | {"EVENHAND_STATE": str(folder)}
+        command = [sys.executable, "-c", "import sys" + script]
+        exports.append(subprocess.check_output(command, env=env, umask=0))
+        assert (folder / "ledger.sqlite").exists()
+        for path in (folder, *folder.rglob("*")):
+            assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+            assert not path.is_file() or b"Example" not in path.read_bytes()
+    assert exports[0] != exports[1], "the hash of a subject must depend on the folder's secret"
+
+
+def test_a_folder_of_another_format_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "format").write_text("2\n")
+    with pytest.raises(BadInput, match="format 2"):
+        StateFolder(Settings(state=tmp_path))
+    assert (tmp_path / "format").read_text() == "2\n"
+
+
+def test_a_journal_cut_at_any_byte_gives_the_whole_frames_before_it(tmp_path):
+    writer = Journal(tmp_path, ledger_bytes=1 << 20)
+    for number in range(3):
+        writer.append(frames.LABELS, 1, 0.0, 0, b"binary", b"%d" % number)
+    writer.close()
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    for size in range(len(whole)):
+        for rest in (b"", bytes(200)):  # a loss of power may leave zeros
+            path.write_bytes(whole[:size] + rest)
+            read = [frame.text for one in Tail(tmp_path).read({}) for frame in one.frames]
+            assert read == [b"0", b"1", b"2"][: size // (len(whole) // 3)]
+
+
+def test_a_short_write_loses_only_its_own_batch(local, monkeypatch):
+    monkeypatch.setattr(journal, "RETRY_SECONDS", 0)
+    worker, write = local.worker(), os.write
+    predict(worker)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", lambda file, data: write(file, data[: len(data) // 2]))
+        receipt = worker.record(MODEL, [Context()], sure_of("sad"))
+    assert not receipt.recorded
+    result = send(worker, *({"id": i, "label": "sad"} for i in (*receipt.ids, predict(worker))))
+    assert (result.unknown, result.accepted) == (1, 1)
+    assert local.scrape()("predictions_total") == 2
+
+
+def test_without_a_monitor_the_backlog_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "LEAST_BACKLOG", 0)
+    writer = Journal(tmp_path, ledger_bytes=1 << 20)
+    with pytest.raises(OSError, match="waiting for the monitor") as refused:
+        for _ in range(2000):
+            writer.append(frames.EVENTS, 1, 0.0, 1, bytes(1000), b"")
+    assert refused.value.errno == errno.EDQUOT
+    assert 1 << 19 < journal.backlog_bytes(tmp_path) < 1 << 20
+
+
+def test_a_backlog_of_many_segments_is_read_whole(open_site):
+    site = open_site(ledger_bytes=4 << 20)
+    worker = site.worker()
+    site.settle()
+    site.stop()
+    ids = [id_ for _ in range(30) for id_ in predict_many(worker, sample(1000)[0])]
+    send(worker, *({"id": id_, "label": "sad"} for id_ in ids[::100]))
+    assert len(list(site.state.journals.iterdir())) > 3
+    site.start()
+    scrape = site.scrape()
+    assert (scrape("predictions_total"), scrape("labels_total")) == (30_000, 300)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 1500)), max_size=12))
+def test_the_key_index_agrees_with_a_dict(stretches):
+    database, latest, address = sqlite3.connect(":memory:"), {}, 1
+    database.executescript(SCHEMA)
+    keys = input_keys(map(str, range(5000)))
+    for start, count in stretches:
+        index = KeyIndex(database, ledger_bytes=1 << 19)
+        some, addresses = keys[start : start + count], np.arange(address, address + count)
+        index.add(some, addresses, now=1.0)
+        latest |= dict(zip(some.tolist(), addresses.tolist(), strict=True))
+        address += count
+        assert index.find(keys).tolist() == [latest.get(key, 0) for key in keys.tolist()]
+
+
+def test_an_id_is_honoured_only_as_it_was_minted():
+    signer = Signer([b"one"])
+    (id_,) = signer.mint(7, 1234.5, 99, 1)
+    assert signer.verify(f" {id_.upper()}\n") == (7, 1234.5, 99)
+    assert Signer([b"other", b"one"]).verify(id_)
+    assert not Signer([b"other"]).verify(id_)
+    for place, digit in enumerate(id_):
+        assert not signer.verify(id_[:place] + ("1" if digit == "0" else "0") + id_[place + 1 :])
