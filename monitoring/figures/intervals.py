@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05
+WATCHED_ALPHA = ALPHA / 5
+"""A window that slides gets new chances to miss. This keeps them under ALPHA for 100 windows."""
 BISECTIONS = 24
 
 _log_gamma = np.vectorize(math.lgamma, otypes=[np.float64])
@@ -22,7 +24,9 @@ def fixed_interval(share: Floats, rows: Floats, *, alpha: float = ALPHA) -> tupl
     return np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1)
 
 
-def anytime_interval(share: Floats, rows: Floats, *, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+def anytime_interval(
+    share: Floats, rows: Floats, *, alpha: float = WATCHED_ALPHA
+) -> tuple[Floats, Floats]:
     """Robbins's confidence sequence (1970), which may be looked at after every row.
 
     It holds each p whose likelihood is at least alpha times the likelihood averaged over the

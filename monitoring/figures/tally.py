@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from monitoring.figures.intervals import Floats
-from monitoring.figures.sums import Rows, label_sums, prediction_sums, sittings
+from monitoring.figures.sums import Clusters, sittings
 from monitoring.log import MISSING, UNKNOWN, Column, Log
 
 EVERYONE = ""
@@ -27,7 +27,7 @@ class Tally:
         self.add_labels(log)
 
     def add_predictions(self, log: Log) -> None:
-        self._add(log, prediction_sums)
+        self._add(log, Clusters.prediction_sums)
 
     def add_labels(self, log: Log) -> None:
         log = log.labelled()
@@ -37,15 +37,15 @@ class Tally:
         cells, counts = np.unique(log.label * size + log.predicted, return_counts=True)
         for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
             self.confusion[divmod(cell, size)] += count
-        self._add(log, label_sums)
+        self._add(log, Clusters.label_sums)
 
-    def _add(self, log: Log, sums_of: Callable[[Log, Rows], dict[str, Floats]]) -> None:
+    def _add(self, log: Log, sums_of: Callable[[Clusters, Log], dict[str, Floats]]) -> None:
         cluster = sittings(log)
         everyone = Column(np.zeros(len(log), np.int32), (EVERYONE,))
         for attribute, column in {**log.groups, EVERYONE: everyone}.items():
             names = column.values if UNKNOWN in column.values else (*column.values, UNKNOWN)
             codes = np.where(column.codes == MISSING, names.index(UNKNOWN), column.codes)
-            sums = sums_of(log, Rows(codes.astype(np.int64), cluster, len(names)))
+            sums = sums_of(Clusters(codes.astype(np.int64), len(names), cluster), log)
             for code in np.flatnonzero(np.bincount(codes)):
                 held = self.sums.setdefault(attribute, {}).setdefault(names[code], {})
                 for rate, by_group in sums.items():

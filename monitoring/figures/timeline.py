@@ -22,6 +22,8 @@ class Timeline:
         self.steps: dict[int, NDArray[np.int64]] = {}
 
     def add(self, moments: Floats, of_class: NDArray[np.int32]) -> None:
+        timed = ~np.isnan(moments)
+        moments, of_class = moments[timed], of_class[timed]
         if not len(moments):
             return
         first = min([moments.min(), *(step * self.width for step in self.steps)])

@@ -64,7 +64,7 @@ class Figures(Performance):
     """All the rows together, and then by attribute and group."""
 
     intervals: Literal["fixed", "anytime"] = Field(
-        description="`anytime` intervals stay valid however often they are looked at."
+        description="`anytime` intervals allow for being looked at after every row."
     )
     confusion: dict[str, dict[str, int]] = Field(
         description="Rows by true class and then predicted class, without the zeros."

@@ -1,0 +1,98 @@
+"""How often the figures' 95% intervals hold the true error rate, by simulation.
+
+python -m benchmarks.coverage [--runs 1000]
+"""
+
+import argparse
+from collections.abc import Callable
+
+import numpy as np
+
+from monitoring.figures import Rate, figures
+from monitoring.figures.intervals import Floats, anytime_interval, fixed_interval
+from monitoring.figures.recent import WINDOW_ROWS
+from monitoring.figures.summary import summarise
+from monitoring.figures.tally import Tally
+from monitoring.log import Log
+
+Interval = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+
+def watched(interval: Interval, error: float, *, runs: int, rows: int, window: int) -> float:
+    """The share of runs in which no look, one after every row, ever misses the truth."""
+    random = np.random.default_rng(0)
+    seen = np.arange(1, rows + 1)
+    held = np.minimum(seen, window)
+    # An interval depends only on its two counts, so find the counts whose interval is right.
+    least = _first(lambda events: interval(events / held[:window], held[:window])[1] >= error, held)
+    beyond = _first(lambda events: interval(events / held[:window], held[:window])[0] > error, held)
+    never_missed = 0
+    for _ in range(runs):
+        total = np.append(0, np.cumsum(random.random(rows) < error))
+        events = total[seen] - total[seen - held]
+        never_missed += bool(((least[held - 1] <= events) & (events < beyond[held - 1])).all())
+    return never_missed / runs
+
+
+def _first(holds: Callable[[Floats], Floats], held: Floats) -> Floats:
+    """For each size of window, the least count of events at which `holds`; else the size + 1."""
+    sizes = np.unique(held)
+    low, high = np.zeros_like(sizes), sizes + 1
+    while (low < high).any():
+        middle = (low + high) // 2
+        found = holds(np.minimum(middle, sizes)) | (low == high)
+        low, high = np.where(found, low, middle + 1), np.where(found, middle, high)
+    return low
+
+
+def clustered(
+    *, runs: int, subjects: int, rows: int, correlation: float, error: float = 0.3
+) -> dict[str, float]:
+    """Subjects differ in their error rates and, threefold, in their numbers of rows."""
+    random = np.random.default_rng(0)
+    spread = 1 / correlation - 1
+    held = dict.fromkeys(("subjects ignored", "fixed", "anytime"), 0)
+    for _ in range(runs):
+        subject = np.repeat(np.arange(subjects), random.integers(rows // 2, rows * 1.5, subjects))
+        own = random.beta(error * spread, (1 - error) * spread, subjects)
+        wrong = (random.random(len(subject)) < own[subject]).astype(np.int32)
+        rates = {"classes": ("a", "b"), "predicted": wrong, "label": np.zeros_like(wrong)}
+        tally = Tally(("a", "b"))
+        tally.add_labels(Log(**rates, subject=subject.astype(np.uint64) + 1))
+        found: dict[str, Rate] = {
+            "subjects ignored": figures(Log(**rates)).error,
+            "fixed": summarise(tally).error,
+            "anytime": summarise(tally, intervals="anytime").error,
+        }
+        for name, rate in found.items():
+            held[name] += rate.lower <= error <= rate.upper
+    return {name: count / runs for name, count in held.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1_000)
+    runs = parser.parse_args().runs
+    print("| Looked at after each of | True error rate | Fixed | Anytime |\n|---|---|---|---|")
+    for rows in (WINDOW_ROWS, 10 * WINDOW_ROWS, 100 * WINDOW_ROWS):
+        for error in (0.02, 0.34):
+            shares = [
+                watched(interval, error, runs=runs, rows=rows, window=WINDOW_ROWS)
+                for interval in (fixed_interval, anytime_interval)
+            ]
+            print(f"| {rows:,} labels | {error:.0%} | {shares[0]:.1%} | {shares[1]:.1%} |")
+    print("\n| Subjects × rows | Correlation | Subjects ignored | Fixed | Anytime |")
+    print("|---|---|---|---|---|")
+    for subjects, rows, correlation in [
+        (91, 80, 0.03),
+        (20, 300, 0.5),
+        (5, 300, 0.2),
+        (500, 4, 0.3),
+    ]:
+        found = clustered(runs=runs, subjects=subjects, rows=rows, correlation=correlation)
+        cells = " | ".join(f"{share:.1%}" for share in found.values())
+        print(f"| {subjects} × {rows} | {correlation} | {cells} |")
+
+
+if __name__ == "__main__":
+    main()
