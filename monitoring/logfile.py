@@ -13,7 +13,7 @@ from monitoring.logformat import (
     parse_log,
     score_columns,
 )
-from monitoring.names import class_index, find_class, fold
+from monitoring.names import class_index, find_class, fold, without_point
 from monitoring.tables import Table, read_table, write_csv
 from monitoring.tables.reading import Source
 
@@ -54,12 +54,13 @@ def named_classes(
 
 
 def _new_classes(column: Column, known: tuple[str, ...]) -> tuple[str, ...]:
-    """Of spellings that differ in case alone, the commonest stands for all."""
+    """Of spellings that differ in case alone, the commonest stands for all; `a` is not `A`."""
     counts = np.bincount(column.codes[column.codes != MISSING], minlength=len(column.values))
     index, new = class_index(known), {}
     for code in np.argsort(-counts, kind="stable").tolist():
-        if find_class(column.values[code], index) == MISSING:
-            new.setdefault(fold(column.values[code]), column.values[code])
+        name = without_point(column.values[code])
+        if counts[code] and find_class(column.values[code], index) == MISSING:
+            new.setdefault(fold(name) if len(name) > 1 else name, name)
     return tuple(new.values())
 
 

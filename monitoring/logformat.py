@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,6 +86,13 @@ def split_versions(table: Table) -> dict[tuple[str, str], NDArray[np.intp]]:
     return split
 
 
+def unused_columns(table: Table) -> list[str]:
+    """Those that mean nothing in the log format."""
+    used = {*score_columns(table).values(), *prefixed(table, "groups?").values()}
+    known = (*COLUMNS, "input_id", "confidence", "")
+    return [name for name in table.names if name not in used and fold(name) not in known]
+
+
 def score_columns(table: Table) -> dict[str, str]:
     """By class. In JSON they may also be one object, `scores`."""
     nested = prefixed(table, "scores")
@@ -110,7 +118,7 @@ def prefixed(table: Table, prefix: str) -> dict[str, str]:
 
 
 def _some(classes: Iterable[str]) -> str:
-    names = list(classes)
+    names = [name[:40] for name in islice(classes, 11)]
     return ", ".join(names[:10] + ["…"] * (len(names) > 10))
 
 
@@ -122,9 +130,11 @@ def _classes(
     column = table.column(name)
     known = [find_class(value, index) for value in column.values]
     codes = np.array([*known, MISSING], np.int32)[column.codes]
+    listed = _some(classes)
+    advice = "; leave the cell empty if the truth is unknown" * (fold(name) == "label")
     table.refuse(
         (codes == MISSING) & (column.codes != MISSING),
-        lambda row: f"{name} is {table.quote(name, row)}, which is not a class ({_some(classes)})",
+        lambda row: f"{name} is {table.quote(name, row)}, which is not a class ({listed}){advice}",
     )
     return codes
 
@@ -134,7 +144,7 @@ def _scores(
 ) -> NDArray[np.float32] | None:
     """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
     columns = score_columns(table)
-    if not columns:
+    if not columns or not classes:
         return None
     given = np.full((len(classes), len(table)), np.nan)
     taken: set[int] = set()

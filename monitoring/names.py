@@ -25,6 +25,11 @@ def class_index(classes: tuple[str, ...]) -> dict[str, int]:
 
 
 def find_class(name: str, index: Mapping[str, int]) -> int:
-    """`MISSING` if there is none. A data frame with gaps in a column writes class 3 as 3.0."""
-    spellings = (name, fold(name), re.sub(r"^(-?\d+)[.,]0+$", r"\1", name))
+    """`MISSING` if there is none."""
+    spellings = (name, fold(name), without_point(name))
     return next((index[spelt] for spelt in spellings if spelt in index), MISSING)
+
+
+def without_point(name: str) -> str:
+    """A data frame with gaps in a column writes class 3 as 3.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)

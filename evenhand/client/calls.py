@@ -19,7 +19,7 @@ Input = File | str
 """A `str` is the text for a text model, and never a file's name."""
 Groups = Mapping[str, str | float | None]
 Rows = Iterable[Mapping[str, Any]] | Mapping[str, Any] | File
-"""One mapping for each row, or a file of CSV, JSON Lines or Parquet."""
+"""One mapping for each row, or a file of CSV or JSON Lines."""
 
 JSON = {"content-type": "application/json"}
 FITS_A_HEADER = re.compile(r"[\w./:@+-]+", re.ASCII).fullmatch

@@ -12,7 +12,7 @@ from monitoring.figures.tally import Tally
 from monitoring.figures.timeline import Timeline
 from monitoring.log import MISSING, Log, concatenate
 from monitoring.logfile import named_classes, whole_log
-from monitoring.logformat import COLUMNS, parse_log, score_columns, split_versions
+from monitoring.logformat import COLUMNS, parse_log, score_columns, split_versions, unused_columns
 from monitoring.monitor import DEFAULTS, Monitor
 from monitoring.replay.result import PlayedVersion, Replay, tag
 from monitoring.status import VersionAlert
@@ -21,6 +21,7 @@ from monitoring.tables.reading import Source, rereadable
 from monitoring.tolerances import Tolerances
 
 MAX_VERSIONS = 100
+COLUMNS_LISTED = 10
 CLUSTER_ROWS = 200_000
 """The figures see a subject's rows together within a stretch of this many."""
 
@@ -42,19 +43,27 @@ def replay(
         version: Player(version, whole_log(own, named), tolerances)
         for version, (own, named) in _survey(log, name, references, classes).items()
     }
-    rows, alerts = 0, []
+    rows, alerts, unused = 0, [], dict[str, None]()
     for table in stream_table(log, expect=COLUMNS, name=name):
         for version, indices in split_versions(table).items():
             if version not in players:
                 raise BadInput(f"{table.where(indices[0])}: earlier rows name no model or version")
             alerts += players[version].play(table.take(indices), rows + indices)
         rows += len(table)
+        if len(unused) < COLUMNS_LISTED:
+            unused |= dict.fromkeys(unused_columns(table))
         progress(len(table))
+    notes = [note for player in players.values() for note in player.notes()]
+    if unused:
+        notes.append(
+            f"Columns that were not used: {', '.join(list(unused)[:COLUMNS_LISTED])}."
+            " The truth goes in `label`, and a group in `group_<attribute>`."
+        )
     return Replay(
         rows=rows,
         alerts=sorted(alerts, key=lambda alert: alert.row),
         models=[player.result() for player in players.values()],
-        notes=list(dict.fromkeys(note for player in players.values() for note in player.notes())),
+        notes=list(dict.fromkeys(notes)),
     )
 
 

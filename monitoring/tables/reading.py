@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from monitoring.errors import BadInput
+from monitoring.errors import BadInput, TooLarge
 from monitoring.tables.cells import as_text
 from monitoring.tables.delimited import BLOCK_BYTES, CELLS_AT_ONCE, Piece, read_delimited
 from monitoring.tables.header import find_header
-from monitoring.tables.records import read_json_lines, read_json_list
+from monitoring.tables.records import MAX_CELLS, read_json_lines, read_json_list
 from monitoring.tables.table import Origin, Table
 
 Source = Path | bytes
@@ -23,18 +23,19 @@ MAX_COLUMNS = 20_000
 
 
 def stream_table(
-    source: Source, *, expect: Collection[str] = (), name: str | None = None
+    source: Source, *, expect: Collection[str] = (), name: str | None = None, parquet: bool = True
 ) -> Iterator[Table]:
     """CSV, TSV, JSON Lines or Parquet, in pieces of bounded size, with no empty rows.
 
     `expect` has names of columns, or patterns such as `score_*`, by which to tell the header from
     a title above it. There is at least one piece, which may have no rows. In JSON, pieces may
-    differ in their columns. `name` stands for the file in messages.
+    differ in their columns. `name` stands for the file in messages. Refuse `parquet` in
+    uploads: a few bytes of it can unpack to any size.
     """
     name = name or ("the table" if isinstance(source, bytes) else str(source))
     origin = Origin(name, partial(stream_table, source, expect=expect, name=name))
     try:
-        for cells, rows in _pieces(rereadable(source), expect, name):
+        for cells, rows in _pieces(rereadable(source), expect, name, parquet):
             yield Table(origin, cells, rows)
     except UnicodeError:
         raise BadInput(f"{name} is not UTF-8 text; save it as CSV UTF-8") from None
@@ -68,16 +69,20 @@ def _open(source: Source) -> pa.NativeFile:
     return pa.BufferReader(source) if isinstance(source, bytes) else pa.input_stream(source)
 
 
-def _pieces(source: Source, expect: Collection[str], name: str) -> Iterator[Piece]:
+def _pieces(source: Source, expect: Collection[str], name: str, parquet: bool) -> Iterator[Piece]:
     with _open(source) as file:
         head = file.read(BLOCK_BYTES)
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if not start:
         raise BadInput(f"{name} is empty")
     if head.startswith(b"PAR1"):
+        if not parquet:
+            raise BadInput(f"{name}: Parquet is not taken here; send CSV or JSON")
         return _read_parquet(_open(source))
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(f"{name} is a workbook or an archive; save the table as CSV UTF-8")
+    if start.startswith(b"\x1f\x8b"):
+        raise BadInput(f"{name} is compressed; unpack it, or give a file whose name ends in .gz")
     if start.startswith(b"{"):
         return read_json_lines(_open(source), name)
     if re.match(rb"\[\s*[{\]]", start):
@@ -86,6 +91,13 @@ def _pieces(source: Source, expect: Collection[str], name: str) -> Iterator[Piec
     codecs.decode(head[: header.end])
     if not 0 < len(header.names) <= MAX_COLUMNS:
         raise BadInput(f"{name} has no header row of 1 to {MAX_COLUMNS:,} columns")
+    if re.search(rb'"\s*:[^\r\n]*\s*\Z', head[max(header.end - 200, 0) : header.end]):
+        raise BadInput(f"{name}, row 1: there is text before the JSON; remove it")
+    # Short rows are filled up, so blank lines under a wide header would cost more than their bytes.
+    text = source if isinstance(source, bytes) else head
+    lines = max(text.count(b"\n"), text.count(b"\r"))
+    if lines * len(header.names) > MAX_CELLS + 2 * len(text):
+        raise TooLarge(f"{name} has {len(header.names):,} columns, and most rows are far shorter")
     return read_delimited(partial(_open, source), head, header, name)
 
 

@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ import pyarrow as pa
 from monitoring.errors import BadInput, TooLarge
 from monitoring.tables.delimited import BLOCK_BYTES, Piece
 
-MAX_CELLS = 20_000_000
+EXACT = 10**10
+"""Arrow writes a larger float with an exponent, which would spoil an id."""
+MAX_CELLS = 10_000_000
 """In one piece. Objects that share no keys would make cells by the square of their number."""
 
 
@@ -61,7 +63,7 @@ def _columns(records: Sequence[dict[str, Any]], name: str, prefix: str = "") -> 
         raise TooLarge(f"{name} has {len(keys):,} different keys, which is too many for a table")
     columns = {}
     for key in keys:
-        values = [record.get(key) for record in records]
+        values = list(map(dict.get, records, repeat(key)))
         kinds = set(map(type, values)) - {type(None)}
         if kinds == {dict} and not prefix:
             columns |= _columns([value or {} for value in values], name, f"{key}_")
@@ -69,6 +71,8 @@ def _columns(records: Sequence[dict[str, Any]], name: str, prefix: str = "") -> 
             columns[prefix + key] = pa.array(values, pa.string())
         elif kinds == {float}:
             columns[prefix + key] = pa.array(values, pa.float64())
+        elif kinds <= {int, float} and max(map(abs, filter(None, values)), default=0) < EXACT:
+            columns[prefix + key] = pa.array(values, pa.float64() if float in kinds else pa.int64())
         else:
             columns[prefix + key] = pa.array(map(_text, values), pa.string())
     return columns
