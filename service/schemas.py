@@ -1,41 +1,12 @@
 """The bodies of the prediction routes, as they are validated and as OpenAPI shows them."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
-from monitoring.messages import KEY_CHARACTERS, MOST_GROUPS, NAME_CHARACTERS
+from monitoring.messages import Groups, Key
 from service import limits
 from service.inputs.kinds import InputSpec
-
-
-def _pairs(groups: Any) -> Any:
-    """`site=lobby,sex=female`, the form of the `X-Groups` header, as a mapping."""
-    if not isinstance(groups, str):
-        return groups
-    pairs: dict[str, str] = {}
-    for pair in filter(str.strip, groups.split(",")):
-        attribute, equals, group = (part.strip() for part in pair.partition("="))
-        if not equals:
-            raise ValueError("write groups as attribute=group, with commas between")
-        if pairs.setdefault(attribute, group) != group:
-            raise ValueError("one attribute is given two groups")
-    return pairs
-
-
-def _spelled_out(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, bool) else value
-
-
-Attribute = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=NAME_CHARACTERS)
-]
-Group = Annotated[
-    Annotated[str, StringConstraints(max_length=NAME_CHARACTERS)] | None,
-    BeforeValidator(_spelled_out, json_schema_input_type=str | float | bool | None),
-]
-Groups = Annotated[dict[Attribute, Group], Field(max_length=MOST_GROUPS), BeforeValidator(_pairs)]
-Key = Annotated[str, StringConstraints(max_length=KEY_CHARACTERS)]
 
 
 class About(BaseModel):
