@@ -109,7 +109,7 @@ def _uneven(counts: dict[str, int]) -> str | None:
     if not order or (ratio := counts[order[-1]] / counts[order[0]]) < LOPSIDED:
         return None
     most, least = order[-1], order[0]
-    return f"{ratio:.1f} to 1: {counts[most]:,} {most} against {counts[least]:,} {least}"
+    return f"{ratio:.1f} to 1 ({counts[most]:,} {most} against {counts[least]:,} {least})"
 
 
 def _strongest_tie(

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitoring.errors import BadInput, Unusable
-from monitoring.groups import UNKNOWN
-from monitoring.log import MISSING, Column
+from monitoring.log import MISSING, UNKNOWN, Column
 from training.audit.result import Split
 from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
 from training.data.duplicates import Duplicates, find_duplicates

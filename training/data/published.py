@@ -17,8 +17,8 @@ from monitoring.errors import Unreadable
 from service.inputs.pictures import read_picture
 
 FER2013 = ("angry", "disgust", "fear", "happy", "sad", "surprise", "neutral")
-AFFECTNET = ("neutral", "happy", "sad", "surprise", "fear", "disgust", "angry", "contempt")
-AFFECTNET += ("",) * 3
+EXPRESSIONS = ("neutral", "happy", "sad", "surprise", "fear", "disgust", "angry", "contempt")
+AFFECTNET = (*EXPRESSIONS, "", "", "")
 """8 is "none", 9 "uncertain" and 10 "no face", which are not expressions."""
 BOX_COLUMNS = ("face_x", "face_y", "face_width", "face_height")
 

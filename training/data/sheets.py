@@ -12,8 +12,8 @@ from training.data import published
 from training.data.dataset import split_named
 from training.data.files import kind_of
 
-PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-PATH += ("audio", "audio_path", "subdirectory_filepath", "input_id")
+FILE = ("path", "file", "filename", "file_name", "filepath", "file_path", "subdirectory_filepath")
+PATH = (*FILE, "image", "image_path", "audio", "audio_path", "input_id")
 TEXT = ("text", "sentence", "comment")
 LABEL = ("label", "class", "emotion", "expression", "category", "target")
 SPLIT = ("split", "usage", "set", "subset")

@@ -18,7 +18,7 @@ from training.evaluation.result import Scores
 
 Pixels = NDArray[np.float32]
 
-CONDITIONS: dict[str, Callable[[Pixels], Pixels]] = {
+CONDITIONS: dict[str, Callable[[Pixels], NDArray[np.floating]]] = {
     "dark": lambda pixels: pixels / 4,
     "glare": lambda pixels: pixels * 2,
     "blur": lambda pixels: gaussian_filter(pixels, min(pixels.shape[:2]) / 24, axes=(0, 1)),

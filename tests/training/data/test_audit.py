@@ -36,7 +36,7 @@ def test_each_planted_flaw_is_found_once(evenhand, flawed):
     assert found["conflicting_items"] == [["train/across/0-2.png", "train/down/mislabelled.png"]]
     assert found["blank_items"] == ["train/down/blank.png"]
     assert [item["path"] for item in found["unreadable_items"]] == ["train/down/cut.png"]
-    assert "train's classes are uneven, 2.3 to 1: 30 across against 13 down." in found["findings"]
+    assert "train's classes are uneven, 2.3 to 1 (30 across against 13 down)." in found["findings"]
 
 
 def test_a_sound_set_has_no_findings(evenhand, tmp_path):
