@@ -32,7 +32,10 @@ class Narrator:
 
     def follow(self, status: Status, *, seconds: float) -> list[VersionAlert]:
         """Tell of the alerts that have turned off or on, and give those that turned on."""
-        on = {_title(alert): alert for alert in status.alerts}
+        overall = {alert.alert for alert in status.alerts if not alert.group}
+        # A group's alert only repeats the same alert on all traffic.
+        news = [alert for alert in status.alerts if not (alert.group and alert.alert in overall)]
+        on = {_title(alert): alert for alert in news}
         when = f"  {seconds:5.1f} s  "
         if off := [title for title in self._on if title not in on]:
             self._say(when + style("off       ", fg="green") + ", ".join(off))
@@ -40,9 +43,7 @@ class Narrator:
         for alert in new:
             severity = style(f"{alert.severity:10}", fg=COLOURS[alert.severity], bold=True)
             self._say(when + severity + _title(alert))
-            # The groups of a version that has the same alert overall would only repeat it.
-            if not (alert.group and alert.alert in on):
-                self.tell(alert.message, indent=21)
+            self.tell(alert.message, indent=21)
         self._on = on
         return new
 
@@ -56,8 +57,10 @@ class Narrator:
             outcome = style("This pages, once it has lasted a minute.", fg="red", bold=True)
         elif "warning" in severities:
             outcome = style("This makes a ticket, and pages nobody.", fg="yellow")
+        elif severities:
+            outcome = style("Nobody is paged.", fg="green")
         else:
-            outcome = style("Nobody is paged." if severities else status.verdict, fg="green")
+            outcome = style(status.verdict, fg="green" if status.state == "ok" else None)
         self._say(" " * 5 + outcome)
 
 

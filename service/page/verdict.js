@@ -1,5 +1,5 @@
 import { byId, fill, html } from "./dom.js";
-import { clock, versionName } from "./format.js";
+import { clock, counted, versionName } from "./format.js";
 
 const CHECKS = {
   PredictionCollapse: "Collapse",
@@ -40,7 +40,9 @@ export function showHeadline(tone, headline, sentences, { alerts = [], checks = 
 export function showVerdict(status, model) {
   const tone = (status.state !== "stale" && gravest(status.alerts)) || status.state;
   const rank = (alert) => SEVERITIES.indexOf(alert.severity) + (alert.group ? 0.5 : 0);
-  const alerts = status.alerts.toSorted((one, other) => rank(one) - rank(other));
+  const repeated = new Set(status.alerts.flatMap((alert) => repeatsOf(alert, status)));
+  const alerts = status.alerts.filter((alert) => !repeated.has(alert));
+  alerts.sort((one, other) => rank(one) - rank(other));
   const more = alerts.length - ALERTS_SHOWN;
   showHeadline(tone, HEADLINES[tone], [status.verdict], {
     alerts: [
@@ -51,12 +53,20 @@ export function showVerdict(status, model) {
   });
 }
 
+// An alert on all traffic speaks for the same alert on its groups.
+const repeatsOf = (alert, { alerts }) =>
+  alerts.filter(
+    (each) => each.group && !alert.group && each.alert === alert.alert && versionName(each) === versionName(alert),
+  );
+
 function alertRow(alert, status) {
+  const repeats = repeatsOf(alert, status).length;
   const facts = [
     status.models.length > 1 && versionName(alert),
     alert.group && `${alert.attribute}=${alert.group}`,
+    repeats && `overall and in ${counted(repeats, "group")}`,
     alert.cause !== "unknown" && `cause: ${alert.cause}`,
-    alert.time && `since ${clock(alert.time)}`,
+    alert.time && `raised ${clock(alert.time)}`,
   ];
   return html(
     "li",

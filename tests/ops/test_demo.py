@@ -1,0 +1,138 @@
+"""One run of the demo, scraped by Prometheus: its story, and every dashboard's queries."""
+
+import json
+import re
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from string import Template
+
+import httpx
+import pytest
+
+from monitoring.grafana.boards import FOLDER, documents
+from service import store
+from service.demo.sources import Recording, digest
+from tests.prometheus import Prometheus, prometheus
+from tests.servers import BIN, environment, free_port, wait_for
+
+BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.glob("*.json"))}
+
+
+@dataclass
+class Demo:
+    url: str
+    process: subprocess.Popen
+    scraper: Prometheus
+    narration: str
+    started: float
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("demo"), free_port()
+    url, said = f"http://127.0.0.1:{port}", folder / "narration"
+    (folder / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
+    # Settings meant for a real server, which the demo's own must not take.
+    variables = environment(folder, {"EVENHAND_TOKEN": "real", "PYTHONPATH": folder})
+    command = [BIN / "evenhand", "demo", f"--port={port}", "--seconds=2", "--stay", "--json"]
+    started = time.time()
+    with (
+        prometheus(folder, [url], speed=10) as scraper,
+        said.open("wb") as output,
+        subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=output) as process,
+    ):
+        try:
+            wait_for(lambda: "Ctrl-C" in said.read_text() or process.poll() is not None, 300)
+            assert process.poll() is None, said.read_text()
+            yield Demo(url, process, scraper, said.read_text(), started)
+        finally:
+            process.terminate()
+    assert not (folder / "state").exists()
+
+
+def choices(board, scraper):
+    """Each variable as Grafana would first fill it in: with all its values, or the first."""
+    chosen = {"__rate_interval": "40s"}
+    for variable in board["templating"]["list"]:
+        if variable["type"] == "query":
+            query = Template(variable["query"]).substitute(chosen)
+            among, label = re.fullmatch(r"label_values\((.*), (\w+)\)", query).groups()
+            values = scraper.get(f"label/{label}/values", **{"match[]": among})
+            assert values, query
+            every = variable.get("includeAll")
+            chosen[variable["name"]] = f"({'|'.join(values)})" if every else values[0]
+    return chosen
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_every_query_of_a_dashboard_gives_numbers(demo, name):
+    chosen = choices(BOARDS[name], demo.scraper)
+    targets = [(panel, target) for panel in BOARDS[name]["panels"] for target in panel["targets"]]
+    assert len(targets) >= 10
+    barren = []
+    for panel, target in targets:
+        query = Template(target["expr"].replace(":regex}", "}")).substitute(chosen)
+        if target.get("instant"):
+            found = [each | {"values": [each["value"]]} for each in demo.scraper.query(query)]
+        else:
+            span = {"start": demo.started, "end": time.time(), "step": 1}
+            found = demo.scraper.get("query_range", query=query, **span)["result"]
+        values = {value for series in found for _, value in series["values"]}
+        legend = set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
+        named = all(legend <= series["metric"].keys() for series in found)
+        if not (values and named) or values & {"NaN", "+Inf", "-Inf"}:
+            barren.append((panel["title"], target["legendFormat"]))
+    assert not barren
+
+
+def test_every_rule_runs_on_the_real_metrics(demo):
+    rules = [rule for group in demo.scraper.get("rules")["groups"] for rule in group["rules"]]
+    assert [rule for rule in rules if rule["health"] == "err"] == []
+    assert demo.scraper.query("class:evenhand_predictions:ratio_rate1m")
+    assert not demo.scraper.query('ALERTS{alertname=~"Evenhand.*", alertstate="pending"}')
+
+
+def test_each_scene_gives_the_verdict_that_it_narrates(demo):
+    """It ends the demo, so it comes after the tests that need its server."""
+    demo.process.send_signal(signal.SIGINT)
+    result = json.loads(demo.process.stdout.read())
+    assert demo.process.wait() == 0
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(demo.url)
+
+    def among(alerts):
+        return {(alert["alert"], alert["group"]) for alert in alerts}
+
+    healthy, happier, failing, gap, recovery = result["scenes"]
+    assert result["recorded"]
+    assert "recorded outputs" in " ".join(demo.narration.split())
+    assert healthy["raised"] == []
+    assert {alert["severity"] for alert in happier["raised"]} == {"info"}
+    assert {alert["cause"] for alert in happier["alerts"]} == {"population"}
+    assert ("PredictionCollapse", None) in among(failing["alerts"])
+    gaps = {group for alert, group in among(gap["alerts"]) if alert == "GroupErrorGap"}
+    assert gaps == {"dock"}
+    assert "critical" not in {alert["severity"] for alert in gap["alerts"]}
+    assert recovery["alerts"] == []
+    assert demo.narration.count("This pages") == 1
+
+
+def test_the_recording_is_of_the_bundled_model():
+    assert Recording.load().engine == digest(store.find("faces")), "see training/demo_photos.py"
+
+
+def test_the_committed_dashboards_are_the_generated_ones():
+    committed = {file.name: file.read_text() for file in FOLDER.iterdir()}
+    assert committed == documents(), "run python -m monitoring.grafana"
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_a_dashboard_has_its_variables_units_and_descriptions(name):
+    variables = [variable["name"] for variable in BOARDS[name]["templating"]["list"]]
+    assert variables[:3] == ["datasource", "job", "model"]
+    for panel in BOARDS[name]["panels"]:
+        assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
+        assert panel["datasource"]["uid"] == "${datasource}"
+        assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24
