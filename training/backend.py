@@ -3,7 +3,8 @@
 Import `keras` from here. `KERAS_BACKEND` chooses TensorFlow (the default), JAX or PyTorch.
 """
 
-import importlib
+import importlib.util
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,6 +16,9 @@ from service.hush import hushed
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 with hushed():
     import keras
+
+    if importlib.util.find_spec("tensorflow"):  # Keras imports it later, whatever the backend.
+        importlib.import_module("tensorflow").get_logger().setLevel(logging.ERROR)
 
 __all__ = ["Device", "choose_device", "keras"]
 
