@@ -25,16 +25,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--size", type=int, help="one side for all; default: each net's own")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", choices=["nets", "baselines"])
     given = parser.parse_args()
     dataset = open_dataset(given.data)
-    usual = choose_input(dataset, Recipe())
+    usual = choose_input(dataset, Recipe(size=given.size))
     prepared_for = cache(partial(prepare, dataset))
 
     def trials() -> Iterator[Trial]:
         for net in NETS:
-            recipe = Recipe(net=net, epochs=given.epochs, faces=getattr(usual, "faces", None))
+            recipe = Recipe(net=net, epochs=given.epochs, size=given.size, faces=usual.faces)
             spec = choose_input(dataset, recipe)
             train, validation = prepared_for(spec).train, prepared_for(spec).validation
             yield Trial(net, train, validation[~validation.leaked], spec, recipe)

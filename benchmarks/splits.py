@@ -23,23 +23,22 @@ from training.data.splits import HELD_OUT
 from training.recipe import Recipe
 from training.trials import Trial, run_trials
 
-SPEC = ImageInput(height=64, width=64, channels=3)
-
 
 def trials(dataset: Dataset, recipe: Recipe, folds: int) -> Iterator[Trial]:
     assert dataset.subjects
+    plain = ImageInput(height=recipe.size, width=recipe.size, channels=3)
     random = np.random.default_rng(0)
     sides = random.choice(3, len(dataset), p=[1 - 2 * HELD_OUT, HELD_OUT, HELD_OUT])
-    frames = decode(dataset, SPEC)
+    frames = decode(dataset, plain)
     train, validation, test = (frames[sides == side] for side in range(3))
-    yield Trial("random split", train, validation, SPEC, recipe, test)
+    yield Trial("random split", train, validation, plain, recipe, test)
 
-    made = prepare(replace(dataset, subjects=None), SPEC)
-    yield Trial("default split", made.train, made.validation, SPEC, recipe, made.test)
+    made = prepare(replace(dataset, subjects=None), plain)
+    yield Trial("default split", made.train, made.validation, plain, recipe, made.test)
 
     runs, count = dataset.subjects.codes, len(dataset.subjects.values)
     for equalise in (False, True):
-        spec = SPEC.model_copy(update={"equalise": equalise})
+        spec = plain.model_copy(update={"equalise": equalise})
         frames = decode(dataset, spec) if equalise else frames
         for lighting, fold in product((False, True), range(folds)):
             run = fold * count // folds
@@ -54,11 +53,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--folds", type=int, default=6, help="how many runs to hold out in turn")
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     dataset = open_dataset(given.data, subject="run")
-    planned = trials(dataset, Recipe(epochs=given.epochs), given.folds)
+    planned = trials(dataset, Recipe(epochs=given.epochs, size=given.size), given.folds)
     accuracies: dict[str, list[float]] = {}
     for outcome in run_trials(planned, jobs=given.jobs):
         accuracies.setdefault(outcome.name, []).append(outcome.scores.accuracy)

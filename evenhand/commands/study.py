@@ -42,6 +42,7 @@ def _sizes(_context: click.Context, _option: click.Parameter, given: str) -> lis
     help="Also try this method on the natural items. May be repeated.",
 )
 @click.option("--net", help="As for `train`.")
+@click.option("--size", type=int, help="The pictures' side. A small one makes a quick study.")
 @click.option("--epochs", type=int, help="For every fit. Default: as `train` would choose.")
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option(
@@ -58,6 +59,7 @@ def command(
     groups: tuple[str, ...],
     subject: str | None,
     net: str | None,
+    size: int | None,
     epochs: int | None,
     seed: int | None,
     report: Path | None,
@@ -76,7 +78,7 @@ def command(
     from training.data import open_dataset
     from training.recipe import Recipe
 
-    recipe = Recipe.of(net=net, epochs=epochs, seed=seed)
+    recipe = Recipe.of(net=net, size=size, epochs=epochs, seed=seed)
     dataset = open_dataset(data, merge=merge, groups=groups, subject=subject)
 
     from training.study import study
