@@ -1,4 +1,8 @@
-"""The two ways to put a face before the server: as a picture, or as its recorded prediction."""
+"""The two ways to put a face before the server: as a picture, or as its recorded prediction.
+
+Neither gives it a `lighting` group. The same faces come round again and again, which would turn
+chance into evidence of a gap between fixed sets of them; sites are drawn afresh each time.
+"""
 
 import base64
 import hashlib
@@ -14,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from monitoring.log import Column, Log
+from monitoring.log import Log
 from monitoring.logarrays import from_arrays, section, to_arrays
 from service.artefact import Artefact
 from service.demo.scenes import Camera, Shot, seen_by
@@ -48,7 +52,7 @@ class Photos:
         items = [
             {
                 "data": base64.b64encode(self.picture(face, camera)).decode(),
-                "groups": {"site": site},
+                "groups": {"site": site, "lighting": None},
             }
             for face, site, camera in shots
         ]
@@ -82,7 +86,6 @@ class Recording:
                 classes=engine.classes,
                 predicted=scores.argmax(axis=1).astype(np.int32),
                 scores=scores.round(4),
-                groups={"lighting": Column.of(dict(each.groups).get("lighting") for each in seen)},
                 usable=np.array([each.usable for each in seen]),
             )
         return cls(digest(artefact), photos.truths, logs)
@@ -109,12 +112,10 @@ class Recording:
         log = self.logs[shot.camera]
         assert log.scores is not None and log.usable is not None
         scores = zip(log.classes, log.scores[shot.face].tolist(), strict=True)
-        lighting = log.groups["lighting"]
         return {
             "id": uuid.uuid4().hex,
             "usable": bool(log.usable[shot.face]),
             "group_site": shot.site,
-            "group_lighting": lighting.values[lighting.codes[shot.face]],
             **{f"score_{name}": score for name, score in scores},
         }
 

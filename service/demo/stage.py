@@ -1,6 +1,5 @@
 """A server of the bundled model that lasts for one demo and shares nothing with any other."""
 
-import json
 import os
 import signal
 import socket
@@ -15,12 +14,8 @@ from pathlib import Path
 import httpx
 
 from monitoring.errors import BadInput
-from service.demo.scenes import SITES
 
 USUAL_PORT = 3000
-SITES_ONLY = {"EVENHAND_ALERTS": json.dumps({"groups": {"site": SITES}, "max_attributes": 0})}
-"""The same faces come round again and again, which would turn chance into evidence of a gap
-between the `lighting` groups. Sites are drawn afresh each time."""
 
 
 @contextmanager
@@ -41,7 +36,6 @@ def own_server(port: int | None) -> Iterator[httpx.Client]:
         subprocess.Popen(
             [sys.executable, "-m", "evenhand", "serve", f"--port={port}", "--workers=1"],
             env=settings
-            | SITES_ONLY
             | {"EVENHAND_STATE": f"{folder}/state", "BENTOML_HOME": f"{folder}/bentoml"},
             cwd=folder,
             stdin=subprocess.DEVNULL,

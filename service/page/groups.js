@@ -41,16 +41,16 @@ function row(model, attribute, group, figures, top) {
   const { error, labels, unusable, label_warning: warning } = figures;
   const alerts = model.alerts.filter((each) => each.attribute === attribute && each.group === group);
   const remarks = [
-    ...new Set(alerts.map(checkName)),
+    ...new Set(alerts.filter((each) => each.alert !== "InputsUnusable").map(checkName)),
     unusable?.estimate >= NOTABLE_UNUSABLE && `${percent(unusable.estimate)} unusable`,
     warning && "labels in doubt",
   ].filter(Boolean);
   return html(
     "tr",
-    { "data-tone": gravest(alerts) },
+    { "data-tone": gravest(alerts.filter((each) => each.alert === "GroupErrorGap")) },
     html(
       "th",
-      { scope: "row", class: "name", title: group },
+      { scope: "row", class: "name", title: group, "data-tone": gravest(alerts) },
       group,
       remarks.length > 0 && html("small", { title: warning }, remarks.join(", ")),
     ),

@@ -53,14 +53,17 @@ export function showVerdict(status, model) {
   });
 }
 
+const ofVersion = (alert, status) => status.alerts.filter((each) => versionName(each) === versionName(alert));
+
 // An alert on all traffic speaks for the same alert on its groups.
-const repeatsOf = (alert, { alerts }) =>
-  alerts.filter(
-    (each) => each.group && !alert.group && each.alert === alert.alert && versionName(each) === versionName(alert),
-  );
+const repeatsOf = (alert, status) =>
+  alert.group ? [] : ofVersion(alert, status).filter((each) => each.group && each.alert === alert.alert);
 
 function alertRow(alert, status) {
   const repeats = repeatsOf(alert, status).length;
+  // As in Alertmanager, a collapse of the whole version quietens the alerts that it causes.
+  const collapse = (each) => each.severity === "critical" && !each.group;
+  const explained = !collapse(alert) && ofVersion(alert, status).some(collapse);
   const facts = [
     status.models.length > 1 && versionName(alert),
     alert.group && `${alert.attribute}=${alert.group}`,
@@ -70,14 +73,14 @@ function alertRow(alert, status) {
   ];
   return html(
     "li",
-    { "data-tone": alert.severity },
+    { "data-tone": alert.severity, title: explained ? alert.message : null },
     html("span", { class: "badge" }, alert.severity),
     html(
       "div",
       {},
       html("strong", {}, alert.alert),
       html("span", { class: "note" }, facts.filter(Boolean).join(" · ")),
-      !status.verdict.includes(alert.message) && html("p", {}, alert.message),
+      !explained && !status.verdict.includes(alert.message) && html("p", {}, alert.message),
     ),
   );
 }
