@@ -29,7 +29,7 @@ def command() -> None:
 def send(file: BinaryIO, url: str | None, as_json: bool) -> None:
     """Send a table of labels.
 
-    FILE is CSV, JSON or Parquet with `id` or `input_id`, and `label`. It may also have `kind` and
+    FILE is CSV or JSON with `id` or `input_id`, and `label`. It may also have `kind` and
     `group_<attribute>`. Sending it again counts nothing twice. The exit status is 1 if any row
     was refused.
     """

@@ -97,4 +97,5 @@ def _keys(names: Iterable[str], kind: bytes) -> NDArray[np.int64]:
         digest = blank.copy()
         digest.update(name.strip().encode())
         digests.append(digest.digest())
-    return np.frombuffer(b"".join(digests), "<i8") | _SIGN
+    keys: NDArray[np.int64] = np.frombuffer(b"".join(digests), "<i8") | _SIGN
+    return keys

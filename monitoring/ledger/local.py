@@ -10,7 +10,7 @@ from pathlib import Path
 
 from monitoring.events import ModelVersion
 from monitoring.ledger.folder import StateFolder
-from monitoring.ledger.tail import READ_BYTES, Excerpt, Tail
+from monitoring.ledger.tail import Excerpt, Tail
 from monitoring.ledger.transport import Question
 
 ADDRESS_BYTES = 100
@@ -61,8 +61,9 @@ class LocalSource:
         self._listener.listen()
 
     def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
-        excerpts = Tail(self._journals).read(cursors)
-        self.behind = sum(len(excerpt.data) for excerpt in excerpts) > READ_BYTES // 4
+        tail = Tail(self._journals)
+        excerpts = tail.read(cursors)
+        self.behind = tail.cut_short
         return excerpts
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:

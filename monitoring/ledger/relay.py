@@ -58,7 +58,7 @@ class Relay:
         asker = f"{streams.PREFIX}answer:{secrets.token_hex(8)}"
         message, deadline = asker.encode() + b" " + question, time.monotonic() + seconds
         with contextlib.suppress(redis.RedisError):
-            self._ship()  # so that the answer covers all that this replica has recorded
+            self._ship_all(deadline)  # so that the answer covers all that this replica has recorded
             self._redis.rpush(streams.QUESTIONS, message)
             while time.monotonic() < deadline:
                 if found := self._redis.blpop([asker], 1):
@@ -75,10 +75,8 @@ class Relay:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        deadline = time.monotonic() + DRAIN_SECONDS
         with contextlib.suppress(redis.RedisError, OSError):
-            while self._up and self._ship() > 1 << 16 and time.monotonic() < deadline:
-                pass
+            self._ship_all(time.monotonic() + DRAIN_SECONDS)
         os.close(self._lock)
         self._redis.close()
 
@@ -92,7 +90,7 @@ class Relay:
                     self._share_secrets(used=self.ring)
                     self._look_after(leader=leader)
                     mirror_at = time.monotonic() + MIRROR_SECONDS
-                if leader and self._ship() > 1 << 19:
+                if leader and self._ship():
                     pause = 0
             except (redis.RedisError, OSError, BadInput) as error:
                 if self._up:
@@ -103,19 +101,25 @@ class Relay:
                     logger.warning("Redis is back")
                 self._up = True
 
-    def _ship(self) -> int:
-        """Returns how many bytes it found to send."""
+    def _ship_all(self, deadline: float) -> None:
+        while self._ship() and time.monotonic() < deadline:
+            pass
+
+    def _ship(self) -> bool:
+        """Returns whether more is waiting."""
         tail = Tail(self._folder.journals)
         reached = self._positions(streams.SHIPPED, tail)
-        excerpts = tail.read(reached)
-        for excerpt in excerpts:
+        more = False
+        for excerpt in tail.read(reached):
             writer, start, data, _ = excerpt
             keys = streams.STREAM, streams.SHIPPED + writer
             fields = reached[writer], writer, start, data, excerpt.end, streams.POSITION_SECONDS
             if self._redis.eval(SHIP, len(keys), *keys, *fields):
                 reached[writer] = excerpt.end
+            else:  # another worker sent a part of it meanwhile
+                more = True
         self._shipped = reached
-        return sum(len(excerpt.data) for excerpt in excerpts)
+        return more or tail.cut_short
 
     def _look_after(self, *, leader: bool) -> None:
         tail = Tail(self._folder.journals)

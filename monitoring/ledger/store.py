@@ -17,6 +17,8 @@ CURSOR_SECONDS = 30 * DAY
 """How long a writer is remembered after its last frame, in case that frame is sent again."""
 WAITING_BYTES = 256
 """A generous size for a label that waits. They may fill a quarter of the ledger."""
+MOST_DROPS = 20_000
+"""Chunks at one go, which bounds the pause after a long stop."""
 GRACE_SECONDS, GRACE_SHARE = 60.0, 0.05
 """Predictions are refused labels a little before they go, so that an accepted one finds its row."""
 
@@ -71,8 +73,9 @@ class Store:
         )
         # Were a prediction to outlive its label, the same label sent again would count twice.
         until = forgotten
-        while (arrived := self.chunks.oldest_arrival()) is not None:
-            if arrived > max(forgotten, now - kept) and self.size <= limit:
+        for _ in range(MOST_DROPS):
+            arrived = self.chunks.oldest_arrival()
+            if arrived is None or (arrived > max(forgotten, now - kept) and self.size <= limit):
                 break
             self.labels.drop_unexportable(self.chunks.drop_oldest())
             until = max(until, arrived)

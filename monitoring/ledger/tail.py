@@ -37,6 +37,8 @@ class Tail:
 
     def __init__(self, folder: Path) -> None:
         self.writers: dict[str, list[Segment]] = {}
+        self.cut_short = False
+        """Whether `read` left whole frames behind."""
         # A listing may show a new segment and miss one that appeared just before it. Whatever
         # precedes a segment of the first listing is certain to be in the second.
         newest = {writer: segment.start for writer, segment in _listing(folder)}
@@ -55,6 +57,7 @@ class Tail:
                     excerpts.append(Excerpt(writer, start, data, found))
                 room -= len(data)
                 if room <= 0 or (found and rest):
+                    self.cut_short = True
                     break
         return excerpts
 

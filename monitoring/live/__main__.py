@@ -1,5 +1,6 @@
 """The monitor process, as a `Keeper` starts it: orders on standard input, whose end means stop."""
 
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,9 @@ def main() -> int:
     from monitoring.live.loop import Loop
     from monitoring.settings import Settings
 
+    # A large upload makes many tuples and no cycles; collecting would take a third of its time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     try:
         Loop(Settings.model_validate(orders["settings"]), server=orders["server"]).run(stop)
     except (sqlite3.DatabaseError, OSError, BadInput) as error:

@@ -1,6 +1,5 @@
 """The monitor's round: read, publish, commit, and answer questions in the time between."""
 
-import gc
 import threading
 import time
 from typing import Any
@@ -46,7 +45,6 @@ class Loop:
         self._commit_at = time.monotonic() + COMMIT_SECONDS
 
     def run(self, stop: threading.Event) -> None:
-        gc.freeze()
         self._source.acknowledge(self._store.cursors)
         while not stop.is_set():
             self._turn()

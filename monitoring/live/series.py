@@ -58,9 +58,9 @@ def overall(watch: Watch, status: ModelStatus) -> Samples:
             samples.add(f"{family}_total", tallies.counts[EVERYONE][0, kind, code], own)
         samples.add("reports_total", tallies.reports[code], own)
         found = figures.classes.get(name)
-        share = _estimate(found and found.share) or 0.0
+        share = _estimate(found.share if found else None) or 0.0
         samples.add("class_ratio", share if figures.predictions else None, own)
-        samples.add("recall_ratio", _estimate(found and found.recall), own)
+        samples.add("recall_ratio", _estimate(found.recall if found else None), own)
         samples.add("reference_class_ratio", status.reference.shares.get(name, 0.0), own)
         samples.add("reference_recall_ratio", status.reference.recall.get(name), own)
     for name in PLAIN:

@@ -99,6 +99,8 @@ class Watch:
         self._touch()
 
     def weigh_labels(self, labels: Log, *, retracted: Log) -> None:
+        if len(retracted) and self._unweighed:  # it may take back one of those
+            self.settle()
         for log, queue in ((labels, self._unweighed), (retracted, self._retracted)):
             if len(log) and len(log := log.labelled()):
                 queue.append(self.tallies.admit(log))
@@ -107,8 +109,8 @@ class Watch:
         """Let the statistics see what has come since the last call. Each call has a fixed cost."""
         for queue, take in (
             (self._unseen, self._monitor.observe),
-            (self._unweighed, self._monitor.observe_labels),
             (self._retracted, self._monitor.retract_labels),
+            (self._unweighed, self._monitor.observe_labels),
         ):
             if queue:
                 log = concatenate(queue) if len(queue) > 1 else queue[0]

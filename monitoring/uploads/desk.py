@@ -51,7 +51,7 @@ class Desk:
             models=snapshot.models() | self._borrowers | self._own_models(),
             expired_until=max(snapshot.expired_until, now - self._kept_seconds),
             look_up=self._line.look_up,
-            foreign_ids=snapshot.foreign_ids or not self._serving,
+            foreign_ids=snapshot.foreign_ids or (bool(self._own) and not self._serving),
         )
         labels, result = judge.weigh(upload)
         outcomes, model = result.model_dump(exclude={"refusals"}), next(iter(self._own), 0)

@@ -44,7 +44,7 @@ def read_events(
     parts: dict[ModelVersion, list[tuple[Rows, NDArray[np.int32]]]] = {}
     refusals: list[Refusal] = []
     seen = 0
-    for table in stream_table(_on_one_line(body), expect=COLUMNS, name="the events"):
+    for table in stream_table(_on_one_line(body), expect=COLUMNS, name="the events", parquet=False):
         seen += len(table)
         for model, own in versions.split(table):
             most = min(MOST_EVENTS, MOST_SCORES // len(model.classes)) if model else MOST_EVENTS

@@ -78,7 +78,7 @@ def _records(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
     from monitoring.logformat import prefixed
     from monitoring.tables import stream_table
 
-    for table in stream_table(body, expect=COLUMNS, name="the feedback"):
+    for table in stream_table(body, expect=COLUMNS, name="the feedback", parquet=False):
         table.require("id", "input_id", "path")
         fields = {
             "label": table.require("label"),

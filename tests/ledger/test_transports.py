@@ -170,6 +170,13 @@ def test_events_count_once_and_take_labels_by_their_own_ids(site):
     assert scrape("errors_total") == 1
 
 
+def test_an_answer_covers_an_upload_that_is_larger_than_one_read(site):
+    worker = site.worker(serving=False)
+    worker.events(MODEL, b"predicted\nsad")
+    worker.events(MODEL, b"predicted\n" + b"happy\nsad\n" * 15_000)
+    assert worker.adopt(AdoptRequest(force=True)).rows == 30_001
+
+
 def test_journals_go_once_the_ledger_has_them(site):
     worker, other = site.worker(), site.worker()
     predict_many(worker, sample(1000)[0])
@@ -187,7 +194,7 @@ def test_counters_never_dip_while_a_crashed_monitor_reads_again(site, monkeypatc
         time.sleep(0.002)
     site.settle()
     site.stop(crash=True)
-    for module in ("tail", "local", "streams"):
+    for module in ("tail", "streams"):
         monkeypatch.setattr(f"monitoring.ledger.{module}.READ_BYTES", 1000)
     monkeypatch.setattr("monitoring.ledger.streams.ENTRIES_AT_ONCE", 1)
     monkeypatch.setattr("monitoring.live.publisher.LATEST_SECONDS", 0)
