@@ -23,7 +23,7 @@ class Tolerances(BaseModel):
     takeover: Share = Field(0.90, description="One class past this share is a collapse.")
     unusable_rise: Share = Field(0.05, description="How far unusable inputs may rise.")
     misfit: float = Field(
-        0.002, gt=0, description="The divergence, in nats a row, that no class mix need explain."
+        0.005, gt=0, description="The divergence, in nats a row, that no class mix need explain."
     )
     rows_per_false_alarm: float = Field(
         1e9, ge=1e3, description="The least mean run of healthy rows between a test's false alarms."

@@ -22,10 +22,10 @@ def unusable(log: Log) -> Mask:
 
 def class_counts(log: Log) -> tuple[Floats, Floats]:
     """Predictions and labels, by class."""
-    labels = log.labelled().label
+    labels = log.predicted[:0] if log.label is None else log.label[log.predicted != MISSING]
     predicted, true = (
-        np.bincount(codes, minlength=len(log.classes)).astype(np.float64)
-        for codes in (log.predicted[log.predicted != MISSING], [] if labels is None else labels)
+        np.bincount(codes - MISSING, minlength=len(log.classes) + 1)[1:].astype(np.float64)
+        for codes in (log.predicted, labels)
     )
     return predicted, true
 

@@ -44,11 +44,13 @@ def exceeds(
         margin = margin / 2
     strength = np.zeros(share.shape)
     # A divergence is at most its chi-square, which rules out nearly every healthy look.
+    least = HOLD if looks.holding else needed(looks.surprise.min(initial=99) - EDGE)
     edge = base + margin
-    gap = share - edge
-    at = np.nonzero((gap > 0) & (base_rows > 0) & (rows * gap**2 > HOLD * edge * (1 - edge)))
-    if not len(at[0]):
+    gap = np.maximum(share - edge, 0)
+    odd = (rows * gap * gap > least * edge * np.abs(1 - edge)) & (base_rows > 0)
+    if not odd.any():
         return strength
+    at = np.nonzero(odd)
     sides = share[at], rows[at], base[at], base_rows[at]
     beyond = likelihood_ratio(*sides, margin[at])
     if looks.holding:

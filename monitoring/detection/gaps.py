@@ -47,7 +47,7 @@ class Gaps:
         cells = (group * shape[1] + label) * 2 + (label != predicted)
         counts = labels.tally(cells, 2 * shape[0] * shape[1], looks).reshape(-1, *shape, 2)
         own, rest = _sides(counts[..., 0] + counts[..., 1], counts[..., 1])
-        strongest = self._strength(looks, own, rest).max(axis=(0, 2))
+        strongest = self._strength(looks, own, rest).max(axis=0).max(axis=1)
         for code, name in enumerate(names):
             latch = self.latches.get((attribute, name))
             if strongest[code] < 1 and not (latch and latch.alert):
@@ -91,10 +91,10 @@ def _sides(rows: Floats, wrong: Floats) -> tuple[Side, Side]:
 
     The mix is Mantel and Haenszel's (1959), which weighs a class by how well both sides know it.
     """
-    everyone = rows.sum(axis=1, keepdims=True)
-    rest_rows, rest_wrong = everyone - rows, wrong.sum(axis=1, keepdims=True) - wrong
+    everyone = np.einsum("lgc->lc", rows)[:, None]
+    rest_rows, rest_wrong = everyone - rows, np.einsum("lgc->lc", wrong)[:, None] - wrong
     weights = rows * rest_rows / np.maximum(everyone, 1)
-    weights /= np.maximum(weights.sum(axis=-1, keepdims=True), 1e-12)
+    weights /= np.maximum(np.einsum("lgc->lg", weights)[..., None], 1e-12)
 
     def side(rows: Floats, wrong: Floats) -> Side:
         error = wrong / np.maximum(rows, 1)

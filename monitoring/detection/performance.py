@@ -23,7 +23,7 @@ SUSPECT = (
 
 def label_schedule(cells: int, tolerances: Tolerances) -> Schedule:
     """A look costs in proportion to the cells that it counts, so with many there are fewer."""
-    step = min(max(16, power_of_two(cells / 4)), KEPT // 16)
+    step = min(max(16, power_of_two(cells / 2)), KEPT // 16)
     return Schedule(
         step=step,
         shortest=2 * step,
@@ -35,8 +35,8 @@ def label_schedule(cells: int, tolerances: Tolerances) -> Schedule:
 
 def weighted(weights: Floats, error: Floats, rows: Floats) -> tuple[Floats, Floats]:
     """The mean error over the last axis, and the independent rows that it is worth."""
-    variance = (weights**2 / np.maximum(rows, 1e-9)).sum(axis=-1)
-    return (weights * error).sum(axis=-1), (variance > 0) / np.maximum(variance, 1e-12)
+    variance = np.einsum("...i,...i", weights, weights / np.maximum(rows, 1e-9))
+    return np.einsum("...i,...i", weights, error), (variance > 0) / np.maximum(variance, 1e-12)
 
 
 class Performance:

@@ -4,20 +4,21 @@ No change of crowd can then move their mean, while nearly any change to the inpu
 does. They have unit variance and bounded length, so one threshold serves for every model.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from monitoring.detection.baseline import Baseline
-from monitoring.detection.looks import Floats
+from monitoring.detection.doubt import Doubt, sums_by
 from monitoring.log import MISSING, Log
-from monitoring.subjects import design_effect
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]
 
 FEWEST_ROWS, MOST_ROWS = 50, 20_000
-ROWS_PER_FEATURE = 12
-MOST_COMPONENTS = 12
+MOST_COMPONENTS, ROWS_PER_COMPONENT = 12, 30
+MOST_CROSSED, ROWS_PER_PRODUCT = 6, 40
 MOST_OFFSETS = 1_000
 SCORE_FLOOR = 1e-3
 """Differences between smaller scores are played down, so that rounding them changes nothing."""
@@ -45,6 +46,13 @@ class Residuals:
         self.confidence = float(log.scores.max(axis=1).mean())
         order = np.argsort(np.argsort(-baseline.shares - baseline.truth, kind="stable"))
         self._slot = np.minimum(order, MOST_OFFSETS - 1).astype(np.int32)
+        # Directions that are chosen among many flatter the rows that chose them.
+        apart = np.arange(len(log)) % 5 == 0
+        many = len(log.classes) ** 2 > len(log)
+        self._fit_components(log.scores[apart] if many else log.scores, len(log))
+        log = log[~apart] if many else log
+        self.rows = len(log)
+        assert log.scores is not None
         if self._fit_features(log.scores, log.predicted):
             self._fit_offsets(log, self._features(log.scores, log.predicted))
 
@@ -53,17 +61,20 @@ class Residuals:
         return np.asarray((self._features(scores, predicted) - offsets) @ self._rotation)
 
     def _raw(self, scores: Singles, predicted: Codes) -> Singles:
-        """Five measures of how decided the scores are, and the pattern of the losing ones."""
+        """How decided the scores are, the pattern of the losing ones, and which rise together."""
         by_class = np.ascontiguousarray(scores.T)
         logs = np.log(by_class + np.float32(SCORE_FLOOR))
         own = predicted, np.arange(len(predicted))
         doubt = np.log(np.maximum(1 - by_class[own], 0) + np.float32(SCORE_FLOOR))
         measures = [doubt, logs.mean(axis=0), (by_class * logs).sum(axis=0), logs.std(axis=0)]
-        logs[own] = -np.inf
-        measures.append(logs.max(axis=0))
-        logs -= self._typical[:, None]
-        logs[own] = 0
-        return np.asarray(np.vstack([*measures, self._components @ logs]).T)
+        centred = logs - self._typical[:, None]
+        # Products of roots have far lighter tails than the products themselves.
+        leading = self._components[: self._crossed] @ centred
+        roots = np.copysign(np.sqrt(np.abs(leading)), leading)
+        products = [roots[place:] * root for place, root in enumerate(roots)]
+        logs[own], centred[own] = -np.inf, 0
+        losing = [logs.max(axis=0), self._components @ centred]
+        return np.asarray(np.vstack([*measures, *losing, *products]).T)
 
     def _features(self, scores: Singles, predicted: Codes) -> Singles:
         features = self._raw(scores, predicted) @ self._whitening
@@ -72,14 +83,18 @@ class Residuals:
         features /= np.maximum(lengths / self._longest, 1)[:, None]
         return features
 
-    def _fit_features(self, scores: Singles, predicted: Codes) -> bool:
+    def _fit_components(self, scores: Singles, rows: int) -> None:
         logs = np.log(scores + np.float32(SCORE_FLOOR))
         self._typical = logs.mean(axis=0)
-        most = min(MOST_COMPONENTS, max(len(scores) // ROWS_PER_FEATURE - 5, 0))
-        self._components = _principal_components(logs - self._typical, most)
+        self._crossed = min(MOST_CROSSED, int(np.sqrt(rows / ROWS_PER_PRODUCT)))
+        most = min(MOST_COMPONENTS, rows // ROWS_PER_COMPONENT, scores.shape[1] - 1)
+        logs -= self._typical
+        self._components = _principal_components(logs - logs.mean(axis=1, keepdims=True), most)
+
+    def _fit_features(self, scores: Singles, predicted: Codes) -> bool:
         raw, slot = self._raw(scores, predicted).astype(np.float64), self._slot[predicted]
         rows = np.bincount(slot, minlength=self._slot.max() + 1)[:, None]
-        centres = raw.mean(axis=0) + _sums_by(slot, raw - raw.mean(axis=0), len(rows)) / (rows + 10)
+        centres = raw.mean(axis=0) + sums_by(slot, raw - raw.mean(axis=0), len(rows)) / (rows + 10)
         centred = raw - centres[slot]
         spread = np.maximum(centred.std(axis=0), LEAST_SPREAD)
         variances, axes = np.linalg.eigh(np.cov((centred / spread).T))
@@ -100,32 +115,23 @@ class Residuals:
         pairs = np.bincount(true * slots + predicted, minlength=slots**2).reshape(slots, slots)
         rows = np.maximum(pairs.sum(axis=1, keepdims=True), 1)
         confusion = pairs / rows
-        doubt = np.linalg.inv(pairs.T @ confusion + PRIOR_ROWS * np.eye(slots))
-        offsets = doubt @ (confusion.T @ _sums_by(true, features, slots))
+        posterior = np.linalg.inv(pairs.T @ confusion + PRIOR_ROWS * np.eye(slots))
+        offsets = posterior @ (confusion.T @ sums_by(true, features, slots))
         left = features - offsets[predicted]
         offsets, left = offsets + left.mean(axis=0), left - left.mean(axis=0)
 
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(left.T)))
-        fitted = min(slots - PRIOR_ROWS * np.trace(doubt), len(log) / 2)
+        fitted = min(slots - PRIOR_ROWS * np.trace(posterior), len(log) / 2)
         overfit = (len(log) + fitted) / (len(log) - fitted)
         rotation = axes / np.sqrt(np.maximum(variances, 0.25) * overfit)
-        # No offset can cancel a class that is hardly ever predicted, so its direction is dropped.
-        means = _sums_by(true, left @ rotation, slots) / rows
-        sizes, directions = np.linalg.svd(means * np.sqrt(rows) * (rows >= 20))[1:]
-        stubborn = np.count_nonzero(sizes**2 > len(axes) + np.count_nonzero(rows >= 20))
-        rotation = rotation @ directions[min(stubborn, len(axes) // 2) :].T
-
         self._offsets, self._rotation = offsets.astype(np.float32), rotation.astype(np.float32)
         self.size = rotation.shape[1]
         residuals = left @ rotation
-        self.reach = max(float(np.quantile(np.linalg.norm(residuals, axis=1), 0.995)), 1.0)
-        """How long a row's residuals get."""
-        dependence = design_effect(log, residuals)
-        self.error = dependence / len(log)
-        """The variance of each residual's mean, which is only as exact as the reference."""
-        self.class_error = 1.5 * dependence * doubt.diagonal()[self._slot]
-        """What that grows by, times the square of the change in a class's share."""
-        self.class_error += guessed / GUESSED_LABELS
+        self.doubt = Doubt(
+            residuals,
+            replace(log, label=labels),
+            offsets=posterior.diagonal()[self._slot] + guessed / GUESSED_LABELS,
+        )
 
 
 def _labels(log: Log) -> tuple[Codes, float]:
@@ -139,14 +145,8 @@ def _labels(log: Log) -> tuple[Codes, float]:
 
 
 def _principal_components(centred: Singles, most: int) -> Singles:
-    """By subspace iteration, which is exact for few classes and quick for thousands."""
+    """The largest first. By subspace iteration, which is quick for thousands of classes."""
     basis = np.random.default_rng(0).standard_normal((centred.shape[1], most), np.float32)
-    if most >= centred.shape[1]:
-        return np.eye(centred.shape[1], dtype=np.float32)
     for _ in range(4):
         basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    return basis.T
-
-
-def _sums_by(codes: Codes, values: NDArray[np.floating], size: int) -> Floats:
-    return np.column_stack([np.bincount(codes, column, size) for column in values.T])
+    return np.asarray(np.linalg.svd(centred @ basis, full_matrices=False)[2] @ basis.T)

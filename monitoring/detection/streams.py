@@ -185,11 +185,11 @@ class WholeStream(Stream):
             sums = self.windows.over(looks.start[[look]], looks.end[[look]])
             shares, rows = shares_of(sums[0, :size])
             usual = self._setup.baseline.shares
-            moved = int(np.abs(shares - usual).argmax())
+            moved = int((shares - usual).argmax())
             sentence = (
                 f"the outputs fit no mix of true classes: the last {rows[0]:,.0f} leave"
-                f" {misfit.distance(sums)[0] ** 2 / 2:.2g} nats a row unexplained."
-                f" {take(self._classes, [moved])} {shares[moved]:.0%} of them"
+                f" {misfit.distance(sums)[0] ** 2 / 2:.2g} nats a row unexplained. Among"
+                f" them {take(self._classes, [moved])} {shares[moved]:.0%}"
                 f" (reference: {usual[moved]:.0%})"
             )
             if count := sums[0, size + SCORED]:
