@@ -1,8 +1,9 @@
 """How a worker tells the monitor about a model version."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import orjson
 
 from monitoring.events import ModelVersion
@@ -20,6 +21,11 @@ class Announcement:
 
     @classmethod
     def of(cls, model: ModelVersion, reference: Log) -> Self:
+        """A log's subjects are hashed without a key, so they are stored as mere numbers."""
+        if (subjects := reference.subject) is not None:
+            _, first, places = np.unique(subjects, return_index=True, return_inverse=True)
+            numbers = np.where(subjects == 0, 0, first[places] + 1).astype(np.uint64)
+            reference = replace(reference, subject=numbers)
         return cls(model, pack_log(reference))
 
     def pack(self) -> tuple[bytes, bytes]:

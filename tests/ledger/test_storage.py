@@ -15,12 +15,15 @@ from hypothesis import strategies as st
 from monitoring.errors import BadInput
 from monitoring.events import Context
 from monitoring.ledger import frames, journal
+from monitoring.ledger.announcement import Announcement
+from monitoring.ledger.arrays import unpack_log
 from monitoring.ledger.database import SCHEMA
 from monitoring.ledger.folder import StateFolder
 from monitoring.ledger.ids import Signer, input_keys
 from monitoring.ledger.journal import Journal
 from monitoring.ledger.keys import KeyIndex
 from monitoring.ledger.tail import Tail
+from monitoring.logfile import read_log
 from monitoring.settings import Settings
 from tests.ledger.sites import MODEL, predict, predict_many, sample, send, sure_of
 
@@ -85,6 +88,12 @@ worker.close()
             assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
             assert not path.is_file() or b"Example" not in path.read_bytes()
     assert exports[0] != exports[1], "the hash of a subject must depend on the folder's secret"
+
+
+def test_a_reference_keeps_who_is_who_but_no_hash_of_a_name():
+    log = read_log(b"predicted,subject\nhappy,Ann\nsad,\nsad,Bo\nhappy,Ann\n")
+    stored = unpack_log(Announcement.of(MODEL, log).reference)
+    assert stored.subject.tolist() == [1, 0, 3, 1]
 
 
 def test_a_folder_of_another_format_is_refused_and_left_alone(tmp_path):
