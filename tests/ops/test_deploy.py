@@ -14,7 +14,10 @@ import yaml
 from bentoml._internal.container.generate import BENTO_PATH, BENTO_UID_GID
 
 from monitoring.settings import Settings
-from tests.servers import free_port, wait_for
+from service.welcome import SAMPLE
+from tests.prometheus import prometheus
+from tests.redis_server import RedisServer
+from tests.servers import BIN, environment, free_port, running, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRETS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read", "GRAFANA_PASSWORD": "admin"}
@@ -89,6 +92,45 @@ def test_kubernetes_pods_fit_the_image_and_its_settings(layout):
             assert set(re.findall(r"\$\((\w+)\)", variable.get("value", ""))) <= set(names[:place])
         assert pod["securityContext"]["runAsUser"] == BENTO_UID_GID
         assert container.get("workingDir", BENTO_PATH).startswith(BENTO_PATH)
+
+
+def test_the_pods_commands_work_in_a_built_bento_and_prometheus_counts_once(tmp_path):
+    """As plain processes on loopback, through the image's own entry point."""
+    pods = {
+        each["metadata"]["name"]: each["spec"]["template"]["spec"]["containers"][0]
+        for each in manifests("replicas")
+        if "template" in each["spec"]
+    }
+    run(BIN / "evenhand", "build", "faces", env=environment(tmp_path), check=True)
+    (entry_point,) = tmp_path.glob("bentoml/bentos/faces/*/env/docker/entrypoint.sh")
+    bento = entry_point.parents[2]
+
+    def start(pod, folder):
+        env = {v["name"]: v.get("value") or v["name"].lower() for v in pod["env"]} | {
+            "EVENHAND_STATE": folder,
+            "EVENHAND_REDIS_URL": redis.url,
+            "EVENHAND_WORKERS": 1,
+            "BENTO_PATH": bento,
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        }
+        command = [*(pod.get("command") or ["bash", entry_point, *pod["args"]]), "--host=127.0.0.1"]
+        cwd = bento / Path(pod.get("workingDir", BENTO_PATH)).relative_to(BENTO_PATH)
+        return stack.enter_context(running(command, folder, env=env, cwd=cwd))
+
+    with RedisServer(tmp_path / "redis") as redis, ExitStack() as stack:
+        monitor = start(pods["evenhand-monitor"], tmp_path / "monitor")
+        one, other = (start(pods["evenhand"], tmp_path / name) for name in "ab")
+        urls = [monitor.url, one.url, other.url]
+        scraper = stack.enter_context(
+            prometheus(tmp_path, urls, token="evenhand_read_token", speed=20)
+        )
+        for server, other_server in [(one, other), (other, one)] * 3:
+            answer = server.http.post("/predict", content=SAMPLE.read_bytes()).json()
+            other_server.http.post("/feedback", json={"id": answer["id"], "label": "sad"})
+        wait_for(lambda: scraper.query("sum(evenhand_group_labels_total) >= 6 and sum(up) == 3"))
+        for counter in ("predictions", "labels", "group_predictions"):
+            assert scraper.query(f"sum(evenhand_{counter}_total) == 6")
+        wait_for(lambda: not scraper.query('ALERTS{alertname=~"Evenhand.*"}'))
 
 
 @pytest.fixture(scope="module")
