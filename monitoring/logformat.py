@@ -144,8 +144,10 @@ def _scores(
 ) -> NDArray[np.float32] | None:
     """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
     columns = score_columns(table)
-    if not columns or not classes:
+    if not columns:
         return None
+    if not classes:
+        raise BadInput(f"{table.origin.name} has no predictions")
     given = np.full((len(classes), len(table)), np.nan)
     taken: set[int] = set()
     for name, spelt in columns.items():

@@ -28,7 +28,8 @@ def widest_gap(
         return None
     which, index = np.unravel_index(spreads.argmax(), spreads.shape)
     figure = figures[which]
-    found = zip(groups, rates(sums[figure][:, :, index], intervals), strict=True)
+    compared = sum(int(np.count_nonzero(sums[each][0])) for each in figures)
+    found = zip(groups, rates(sums[figure][:, :, index], intervals, among=compared), strict=True)
     known = {group: rate for group, rate in found if rate}
     lowest, *_, highest = sorted(known, key=lambda group: known[group].estimate)
     sure = max(rate.lower for rate in known.values()) - min(rate.upper for rate in known.values())

@@ -4,10 +4,18 @@ from typing import Literal
 
 import numpy as np
 
-from monitoring.figures.intervals import Floats, anytime_interval, fixed_interval, independent_rows
+from monitoring.figures.intervals import (
+    ALPHA,
+    WATCHED_ALPHA,
+    Floats,
+    anytime_interval,
+    fixed_interval,
+    independent_rows,
+)
 from monitoring.figures.types import Rate
 
 Intervals = Literal["fixed", "anytime"]
+INTERVALS = {"fixed": (fixed_interval, ALPHA), "anytime": (anytime_interval, WATCHED_ALPHA)}
 
 
 def estimates(sums: Floats) -> Floats:
@@ -18,15 +26,19 @@ def estimates(sums: Floats) -> Floats:
     return shares
 
 
-def rates(sums: Floats, intervals: Intervals) -> list[Rate | None]:
-    """One for each column of `sums`; None where there are no rows."""
+def rates(sums: Floats, intervals: Intervals, *, among: int = 1) -> list[Rate | None]:
+    """One for each column of `sums`; None where there are no rows.
+
+    The intervals are wide enough for `among` of them to hold at once (Bonferroni).
+    """
     filled = np.flatnonzero(sums[0])
     found: list[Rate | None] = [None] * sums.shape[1]
     if len(filled):
         sums = sums[:, filled]
         share = estimates(sums)
-        interval = anytime_interval if intervals == "anytime" else fixed_interval
-        table = np.column_stack([share, *interval(share, independent_rows(sums)), sums[0]])
+        interval, alpha = INTERVALS[intervals]
+        bounds = interval(share, independent_rows(sums), alpha=alpha / among)
+        table = np.column_stack([share, *bounds, sums[0]])
         for place, (estimate, lower, upper, rows) in zip(filled, table.tolist(), strict=True):
             found[place] = Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows))
     return found

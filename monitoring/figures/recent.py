@@ -31,9 +31,11 @@ class Recent:
         self._history = Timeline(self._classes, width=STEP_SECONDS, widest=WIDEST_STEP_SECONDS)
         self._predicted: Counter[tuple[str, str]] = Counter()
         self._labelled: Counter[tuple[str, str]] = Counter()
+        self._traffic: Traffic | None = None
 
     def observe(self, log: Log) -> None:
         """Count predictions; their labels are ignored."""
+        self._traffic = None
         self._predictions.add(log)
         answered = log[log.predicted != MISSING]
         self._predicted.update(_rows_by_group(answered))
@@ -42,16 +44,21 @@ class Recent:
 
     def observe_labels(self, log: Log) -> None:
         """Count labelled rows, in any order, each with the time of its prediction."""
-        log = log.labelled()
+        self._traffic, log = None, log.labelled()
         self._labels.add(log)
         self._labelled.update(_rows_by_group(log))
 
     def retract_labels(self, log: Log) -> None:
-        log = log.labelled()
+        self._traffic, log = None, log.labelled()
         self._labels.remove(log)
         self._labelled -= _rows_by_group(log)
 
     def traffic(self) -> Traffic:
+        """The same object until more rows come, so an idle monitor computes nothing."""
+        self._traffic = self._traffic or self._summary()
+        return self._traffic
+
+    def _summary(self) -> Traffic:
         predictions, labels = self._predictions.rows(), self._labels.rows()
         tally = Tally(self._classes)
         tally.add_predictions(predictions)

@@ -46,7 +46,7 @@ class Gap(BaseModel):
     """The widest difference in one figure between two groups of an attribute."""
 
     difference: float
-    at_least: float = Field(description="What is left of it between the two intervals.")
+    at_least: float = Field(description="A lower bound that allows for picking the widest.")
     figure: GapFigure
     class_name: str | None
     highest: str

@@ -57,7 +57,7 @@ def replay(
     if unused:
         notes.append(
             f"Columns that were not used: {', '.join(list(unused)[:COLUMNS_LISTED])}."
-            " The truth goes in `label`, and a group in `group_<attribute>`."
+            " The truth goes in a column called label, and a group in one such as group_site."
         )
     return Replay(
         rows=rows,
@@ -155,7 +155,9 @@ class Player:
     def notes(self) -> list[str]:
         notes = []
         if 3 * self._backwards > self._forwards:
-            notes.append("The rows are played in the file's order, which is not that of `time`.")
+            notes.append(
+                "The rows are played in the file's order, which is not that of their times."
+            )
         if not len(self._reference.labelled()):
             notes.append("The reference has no labels, so the cause of a change is unknown.")
         return notes

@@ -24,7 +24,7 @@ class Header:
 
 
 def find_header(head: bytes, expect: Collection[str]) -> Header:
-    """The line with the most `expect`ed names or, with none, the first of the usual width."""
+    """The line with the most `expect`ed names or, with none, the first as wide as most."""
     lines = head.splitlines(keepends=True)[:LINES_SEARCHED]
     expected = re.compile("|".join(fnmatch.translate(fold(name)) for name in expect) or "(?!)")
     candidates: list[tuple[int, Header]] = []
@@ -38,12 +38,12 @@ def find_header(head: bytes, expect: Collection[str]) -> Header:
         if known > 1:
             return header
         candidates.append((known, header))
-    shapes = Counter((header.separator, len(header.names)) for _, header in candidates)
+    shapes = Counter((h.separator, len(h.names)) for _, h in candidates if h.names)
+    separator, width = max(shapes, key=lambda shape: (shapes[shape], shape[1]), default=(",", 1))
 
-    def merit(candidate: tuple[int, Header]) -> tuple[int, bool, int, int]:
+    def merit(candidate: tuple[int, Header]) -> tuple[int, bool]:
         known, header = candidate
-        width = len(header.names)
-        return known, width > 0, shapes[header.separator, width], width
+        return known, header.separator == separator and len(header.names) >= width
 
     return max(candidates, key=merit)[1]
 

@@ -114,6 +114,7 @@ def _read_parquet(file: pa.NativeFile) -> Iterator[Piece]:
 
 def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A struct's fields as columns, and categories as their values."""
+    batch.validate(full=True)
     names, columns = [], []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         nested = pa.types.is_struct(column.type)

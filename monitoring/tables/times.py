@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from monitoring.tables.cells import as_mask, as_numbers, as_text
 
 CLOCK = (
-    r"(?i)^(?P<date>.*?)[T\s,:]*?(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d[.,]?\d*))?"
-    r"\s*(?P<half>[ap]\.?m\b\.?|)(?P<rest>.*)$"
+    r"(?i)^(?P<date>.*?)(?:^|[\s,:_]+|T)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d[.,]?\d*))?\s*(?P<half>[ap]\.?m\b\.?|)(?P<rest>.*)$"
 )
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
 YEAR_LAST = re.compile(r"\b(?<![./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")

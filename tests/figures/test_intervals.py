@@ -7,7 +7,7 @@ from benchmarks.coverage import clustered, watched
 from monitoring.figures import figures
 from monitoring.figures.intervals import anytime_interval, fixed_interval
 from monitoring.figures.tally import Tally
-from monitoring.log import MISSING
+from monitoring.log import MISSING, Column
 from tests.figures.logs import outcomes, random_log
 
 
@@ -76,3 +76,15 @@ def test_the_sums_equal_their_definition(classes, subjects):
             m, e = (np.bincount(log.subject.astype(int), w) for w in (rows, rows & event))
             expected = [m.sum(), e.sum(), m @ m, m @ e, e @ e]
             assert tally.sums["site"]["g1"][rate][:, code].tolist() == expected, rate
+
+
+def test_the_widest_of_many_chance_gaps_is_not_called_sure_but_a_real_one_is():
+    group = np.arange(6_000, dtype=np.int32) % 60
+    groups = {"g": Column(group, tuple(map(str, range(60))))}
+
+    def sure(seed, error):
+        wrong = np.random.default_rng(seed).random(6_000) < error
+        return figures(outcomes(wrong, groups=groups)).attributes["g"].error_gap.at_least
+
+    assert sum(sure(seed, 0.3) > 0 for seed in range(20)) <= 1
+    assert 0.1 < sure(0, np.where(group == 7, 0.8, 0.3)) < 0.5
