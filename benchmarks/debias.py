@@ -1,9 +1,9 @@
 """What `--debias sex` does on CREMA-D, cross-validated over all of its speakers.
 
-python -m benchmarks.debias cremad.zip FOLDER --jobs 16
+python -m benchmarks.debias cremad.zip FOLDER [--folds 3] [--epochs 15] [--seeds 1] [--jobs 1]
 
-It fits 20 networks a seed, so use a GPU. Each fit's predictions are kept in FOLDER, and a second
-run does only what is missing.
+It fits four networks for each fold and seed. Each fit's predictions are kept in FOLDER, and a
+second run does only what is missing.
 """
 
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +20,6 @@ from training.data import Examples, open_dataset
 from training.data.examples import decode
 from training.recipe import Recipe
 
-FOLDS = 5
 RARE_IN_MEN = ("fear", "happy", "sad")
 ONE_IN = 20
 RESAMPLES = 2000
@@ -41,9 +40,9 @@ def speakers(clips: Examples) -> NDArray[np.intp]:
     return np.unique(clips.subject, return_inverse=True)[1]
 
 
-def folds(clips: Examples) -> NDArray[np.intp]:
+def deal(clips: Examples, folds: int) -> NDArray[np.intp]:
     """Each clip's fold. Speakers are dealt in turn, the women and then the men."""
-    return np.unique(are_men(clips) * len(clips) + speakers(clips), return_inverse=True)[1] % FOLDS
+    return np.unique(are_men(clips) * len(clips) + speakers(clips), return_inverse=True)[1] % folds
 
 
 def lopsided(clips: Examples) -> NDArray[np.bool_]:
@@ -52,12 +51,13 @@ def lopsided(clips: Examples) -> NDArray[np.bool_]:
     return np.asarray(~rare | (rare.cumsum() % ONE_IN == 0))
 
 
-def predict_fold(file: Path, data: str, method: str, fold: int, recipe: Recipe) -> None:
+def predict_fold(
+    file: Path, data: str, method: str, held_out: NDArray[np.bool_], recipe: Recipe
+) -> None:
     from training.backend import choose_device
     from training.fit import fit
     from training.networks import logits_of
 
-    held_out = folds(_clips) == fold
     train = _clips[~held_out & (lopsided(_clips) | (data == "natural"))]
     recipe = recipe.model_copy(update={"debias": "sex" if method == "debiased" else None})
     # The fit is shown training clips as its validation, so the fold has no say in its weights.
@@ -93,18 +93,20 @@ def row(title: str, figures: NDArray[np.float64]) -> str:
 @click.argument("folder", type=Path)
 @click.option("--jobs", default=1, help="Fits at a time.")
 @click.option("--seeds", default=1, help="Repeats of the whole cross-validation.")
-@click.option("--epochs", default=40)
-def main(data: Path, folder: Path, jobs: int, seeds: int, epochs: int) -> None:
+@click.option("--folds", default=3)
+@click.option("--epochs", default=15)
+def main(data: Path, folder: Path, jobs: int, seeds: int, folds: int, epochs: int) -> None:
     global _clips
     _clips = decode(open_dataset(data, groups=("sex",), subject="speaker"), SpeechInput())
     folder.mkdir(parents=True, exist_ok=True)
+    dealt = deal(_clips, folds)
     runs = {
-        (seed, arm, fold): folder / f"{'-'.join(arm)}-{epochs}-epochs-seed-{seed}-fold-{fold}.npy"
-        for seed, arm, fold in product(range(seeds), ARMS, range(FOLDS))
+        (seed, arm, fold): folder / f"{'-'.join(arm)}-e{epochs}-s{seed}-f{fold}-of-{folds}.npy"
+        for seed, arm, fold in product(range(seeds), ARMS, range(folds))
     }
     with ProcessPoolExecutor(jobs, get_context("fork")) as pool:
         fits = [
-            pool.submit(predict_fold, file, *arm, fold, Recipe(epochs=epochs, seed=seed))
+            pool.submit(predict_fold, file, *arm, dealt == fold, Recipe(epochs=epochs, seed=seed))
             for (seed, arm, fold), file in runs.items()
             if not file.exists()
         ]
@@ -113,7 +115,7 @@ def main(data: Path, folder: Path, jobs: int, seeds: int, epochs: int) -> None:
 
     right = {arm: np.zeros(len(_clips)) for arm in ARMS}
     for (_, arm, fold), file in runs.items():
-        held_out = folds(_clips) == fold
+        held_out = dealt == fold
         right[arm][held_out] += (np.load(file) == _clips.labels[held_out]) / seeds
     print("| Training set | " + " | ".join(FIGURES) + " |\n" + "|---" * (len(FIGURES) + 1) + "|")
     for name in ("lopsided", "natural"):

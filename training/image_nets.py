@@ -64,7 +64,9 @@ def asl(shape: Shape, classes: int) -> Any:
     return _logits(pixels, _dense(x, (512, 256), dropout=0.25), classes)
 
 
-def convolve(x: Any, filters: int, *, kernel: int = 3, stride: int = 1, relu: bool = True) -> Any:
+def convolve(
+    x: Any, filters: int, *, kernel: int | Shape = 3, stride: int | Shape = 1, relu: bool = True
+) -> Any:
     """Convolution, batch norm and ReLU, which LiteRT folds into one operation."""
     x = layers.Conv2D(filters, kernel, stride, padding="same", use_bias=False)(x)
     x = layers.BatchNormalization(momentum=0.9)(x)
