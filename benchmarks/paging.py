@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image
 
 from service import store
-from service.artefact import Calibration
+from service.artefact import Artefact, Calibration
 from service.demo.scenes import SCENES, SITES, shoot
 from tests.prometheus import alertmanager, prometheus
 from tests.servers import environment, free_port, serve
@@ -97,13 +97,18 @@ def one_site(deployment):
 
 
 def rollback(deployment):
-    """The times include the restarts. The bad version leans towards two classes."""
+    """Times include the restarts. The bad version, and so its reference, favours two classes."""
     bundled = store.find("faces")
     lean = [3.0 * (name in ("happy", "neutral")) for name in bundled.manifest.classes]
     calibration = Calibration(temperature=bundled.manifest.calibration.temperature, bias=lean)
     copy = shutil.copytree(bundled.folder, deployment.folder / "copy")
     good = _stored(copy, deployment.folder)
     bundled.manifest.model_copy(update={"calibration": calibration}).save(copy)
+    reference = bundled.reference()
+    scores = reference.scores * np.exp(lean, dtype=np.float32)
+    scores /= scores.sum(axis=1, keepdims=True)
+    predicted = scores.argmax(axis=1).astype(np.int32)
+    Artefact.open(copy).save_reference(replace(reference, scores=scores, predicted=predicted))
     bad = _stored(copy, deployment.folder)
     deployment.release(good)
     return deployment.incident(

@@ -76,7 +76,7 @@ def _board(title: str, description: str, panels: list[Panel]) -> dashboard.Dashb
         .with_variable(_choice("model", f'{{{either}, job=~"$job"}}'))
     )
     for number, panel in enumerate(panels, start=1):
-        board.with_panel(panel.id(number))  # type: ignore[arg-type]
+        board.with_panel(panel.id(number))
     return board
 
 

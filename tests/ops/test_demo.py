@@ -3,19 +3,24 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Template
 
 import httpx
 import pytest
+from click.testing import CliRunner
 
+from evenhand.cli import main
 from monitoring.grafana.boards import FOLDER, documents
 from service import store
+from service.demo.scenes import Shot
 from service.demo.sources import Recording, digest
 from tests.prometheus import Prometheus, prometheus
 from tests.servers import BIN, environment, free_port, wait_for
+from training.demo_photos import read_photos
 
 BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.glob("*.json"))}
 
@@ -94,6 +99,16 @@ def test_every_rule_runs_on_the_real_metrics(demo):
     assert not demo.scraper.query('ALERTS{alertname=~"Evenhand.*", alertstate="pending"}')
 
 
+def test_real_pictures_get_the_answers_that_were_recorded(demo, data):
+    photos, recording = read_photos(data / "fer2013.zip"), Recording.load()
+    assert photos.truths == recording.truths
+    few = replace(photos, pixels=photos.pixels[::50], truths=photos.truths[::50])
+    again = Recording.make(store.find("faces"), few).logs["sound"].predicted
+    assert (again == recording.logs["sound"].predicted[::50]).mean() > 0.9  # CPUs round apart
+    with httpx.Client(base_url=demo.url, timeout=60) as http:
+        assert len(set(photos.send(http, [Shot(face, "dock", "sound") for face in range(5)]))) == 5
+
+
 def test_each_scene_gives_the_verdict_that_it_narrates(demo):
     """It ends the demo, so it comes after the tests that need its server."""
     demo.process.send_signal(signal.SIGINT)
@@ -117,6 +132,13 @@ def test_each_scene_gives_the_verdict_that_it_narrates(demo):
     assert "critical" not in {alert["severity"] for alert in gap["alerts"]}
     assert recovery["alerts"] == []
     assert demo.narration.count("This pages") == 1
+
+
+def test_a_port_in_use_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused = CliRunner().invoke(main, ["demo", f"--port={taken.getsockname()[1]}"])
+    assert refused.exit_code == 2
+    assert "choose another with --port" in refused.stderr
 
 
 def test_the_recording_is_of_the_bundled_model():
