@@ -75,7 +75,7 @@ def _spreads(centred: Floats, label: NDArray[np.int32], rows: NDArray[np.intp]) 
 
 
 def _jump(residuals: Floats) -> float:
-    """The shortest jump that gives enough skewness and kurtosis, towards any of the longest rows."""
+    """The shortest jump with enough skewness and kurtosis, towards any of the longest rows."""
     longest = residuals[np.argsort(-np.linalg.norm(residuals, axis=1))[:128]]
     along = residuals @ (longest / (np.linalg.norm(longest, axis=1, keepdims=True) + 1e-9)).T
     squares = along * along

@@ -37,7 +37,7 @@ class Gaps:
         # Rounding keeps the tests as they are while a few more groups turn up.
         groups = max(power_of_two(len(names) - 1), 2)
         schedule = label_schedule(groups * shape[1], self._tolerances)
-        looks = schedule.between(before, labels.count).shared_by(2 * groups)
+        looks = schedule.between(before, labels.count).shared_by(2 * len(names))
         if not len(looks):
             return
         group, label, predicted = (

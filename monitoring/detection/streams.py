@@ -187,9 +187,9 @@ class WholeStream(Stream):
             usual = self._setup.baseline.shares
             moved = int((shares - usual).argmax())
             sentence = (
-                f"the outputs fit no mix of true classes: the last {rows[0]:,.0f} leave"
-                f" {misfit.distance(sums)[0] ** 2 / 2:.2g} nats a row unexplained. Among"
-                f" them {take(self._classes, [moved])} {shares[moved]:.0%}"
+                f"the outputs fit no mix of true classes: the last {rows[0]:,.0f} lie"
+                f" {misfit.distance(sums)[0]:.2g} standard deviations from the nearest. Among them"
+                f" {take(self._classes, [moved])} {shares[moved]:.0%}"
                 f" (reference: {usual[moved]:.0%})"
             )
             if count := sums[0, size + SCORED]:

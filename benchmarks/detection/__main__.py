@@ -1,0 +1,47 @@
+"""How soon the alerts come beside river's ADWIN and Evidently, and that they stay away.
+
+    python -m benchmarks.detection [PART ...] [--evidently PYTHON]
+
+All figures are counts of rows, so they do not depend on the machine.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks.detection import claims, models
+from benchmarks.detection.delays import delays
+from benchmarks.detection.peers import Evidently
+
+PARTS = ("silence", "delay", "further", "collapse", "labels", "gaps")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--data", type=Path, default=os.getenv("EVENHAND_DATA", "../shared/data"))
+    parser.add_argument("--runs", type=int, default=21)
+    parser.add_argument("--evidently", type=Path, help="a Python that has it, for `delay`")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    logs = models.read_samples(given.data)
+    if not logs:
+        parser.error(f"{given.data} has no scores/*.csv")
+    evidently = Evidently(given.evidently) if given.evidently else None
+    for part in given.parts or PARTS:
+        print(f"\n== {part}")
+        if part == "delay":
+            lines = delays([models.samples(logs)], given.runs, evidently)
+        elif part == "further":
+            lines = delays(models.further(logs, given.data), given.runs, None)
+        else:
+            lines = getattr(claims, part)(logs, given.runs)
+        for line in lines:
+            print(line, flush=True)
+    if evidently:
+        evidently.close()
+
+
+if __name__ == "__main__":
+    main()
