@@ -56,7 +56,7 @@ def named_classes(
 def _new_classes(column: Column, known: tuple[str, ...]) -> tuple[str, ...]:
     """Of spellings that differ in case alone, the commonest stands for all; `a` is not `A`."""
     counts = np.bincount(column.codes[column.codes != MISSING], minlength=len(column.values))
-    index, new = class_index(known), {}
+    index, new = class_index(known), dict[str, str]()
     for code in np.argsort(-counts, kind="stable").tolist():
         name = without_point(column.values[code])
         if counts[code] and find_class(column.values[code], index) == MISSING:

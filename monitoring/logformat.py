@@ -166,8 +166,9 @@ def _scores(
 
     def fault(row: int) -> str:
         if (given[:, row] < 0).any():
-            return f"the score of {classes[given[:, row].argmin()]} is negative; give probabilities"
-        absent = _some(classes[code] for code in np.flatnonzero(blank[:, row]))
+            lowest = classes[int(given[:, row].argmin())]
+            return f"the score of {lowest} is negative; give probabilities"
+        absent = _some(classes[code] for code in np.flatnonzero(blank[:, row]).tolist())
         cause = f"there is none for {absent}" if absent else "give probabilities"
         return f"its scores sum to {sums[row]:.4g}, not 1; {cause}"
 

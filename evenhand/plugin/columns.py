@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
 KEPT_AS_NAMED = ("id", "input_id", "subject", "usable", "model", "version")
 MOST_GROUPS = 16
@@ -27,7 +27,7 @@ class Options(BaseModel):
     only: tuple[str, ...] | None = None
     model: str | None = None
     version: str | None = None
-    queue_rows: int = Field(50_000, ge=1)
+    queue_bytes: ByteSize = ByteSize(64 << 20)
 
     def meaning(self, name: str, role: str, data_type: str) -> str | None:
         """What a column stands for. None for the rest, such as inputs, which are never kept."""

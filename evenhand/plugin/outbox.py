@@ -14,6 +14,8 @@ from evenhand.plugin.columns import Options, Record, as_rows
 SEND_EVERY = 0.5
 CELLS_AT_ONCE = 10_000
 """Encoding this many holds the interpreter for well under a millisecond."""
+COLUMN_BYTES, VALUE_BYTES = 400, 50
+"""About what Python needs for each."""
 LONGEST_PAUSE = 10.0
 TIMEOUT = 10.0
 EXIT_SECONDS = 3.0
@@ -40,7 +42,7 @@ class Outbox:
         self._options = options
         self._defaults = defaults
         self._records: deque[tuple[float, int, Record]] = deque()
-        self._rows = 0
+        self._bytes = 0
         self._lock = threading.Lock()
         self._closing = threading.Event()
         prefix = secrets.token_hex(8)
@@ -51,12 +53,12 @@ class Outbox:
         self._thread.start()
 
     def put(self, record: Record) -> None:
-        rows, dropped = max(map(len, record.values())), False
+        size, dropped = _size(record), False
         with self._lock:
-            self._records.append((time.time(), rows, record))
-            self._rows += rows
-            while self._rows > self._options.queue_rows:
-                self._rows -= self._records.popleft()[1]
+            self._records.append((time.time(), size, record))
+            self._bytes += size
+            while self._bytes > self._options.queue_bytes:
+                self._bytes -= self._records.popleft()[1]
                 dropped = True
         if dropped:
             warn("full", "the queue is full, so the oldest predictions are dropped")
@@ -94,8 +96,8 @@ class Outbox:
         with self._lock:
             if not self._records:
                 return []
-            moment, count, record = self._records.popleft()
-            self._rows -= count
+            moment, size, record = self._records.popleft()
+            self._bytes -= size
         try:
             rows = as_rows(record, self._options.classes)
         except Exception as error:
@@ -120,3 +122,11 @@ class Outbox:
                 warn("waiting", f"predictions wait in memory: {error}")
             self._closing.wait(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def _size(record: Record) -> int:
+    size = COLUMN_BYTES * len(record)
+    for values in record.values():
+        width = len(values[0]) + 1 if isinstance(values[0], list | dict) else 1
+        size += VALUE_BYTES * width * len(values)
+    return size

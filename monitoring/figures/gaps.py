@@ -26,7 +26,7 @@ def widest_gap(
     spreads = np.stack([_spread(estimates(sums[figure])) for figure in figures])
     if spreads.max() < 0:
         return None
-    which, index = np.unravel_index(spreads.argmax(), spreads.shape)
+    which, index = divmod(int(spreads.argmax()), spreads.shape[1])
     figure = figures[which]
     compared = sum(int(np.count_nonzero(sums[each][0])) for each in figures)
     found = zip(groups, rates(sums[figure][:, :, index], intervals, among=compared), strict=True)

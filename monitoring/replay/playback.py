@@ -13,7 +13,7 @@ from monitoring.figures.timeline import Timeline
 from monitoring.log import MISSING, Log, concatenate
 from monitoring.logfile import named_classes, whole_log
 from monitoring.logformat import COLUMNS, parse_log, score_columns, split_versions, unused_columns
-from monitoring.monitor import DEFAULTS, Monitor
+from monitoring.monitor import Monitor
 from monitoring.replay.result import PlayedVersion, Replay, tag
 from monitoring.status import VersionAlert
 from monitoring.tables import Table, read_table, stream_table
@@ -31,7 +31,7 @@ Version = tuple[str, str]
 def replay(
     log: Source,
     reference: Source,
-    tolerances: Tolerances = DEFAULTS,
+    tolerances: Tolerances | None = None,
     *,
     classes: Sequence[str] = (),
     progress: Callable[[int], object] = lambda rows: None,
@@ -40,7 +40,7 @@ def replay(
     name = "the log" if isinstance(log, bytes) else str(log)
     log, references = rereadable(log), read_table(reference, expect=COLUMNS)
     players = {
-        version: Player(version, whole_log(own, named), tolerances)
+        version: Player(version, whole_log(own, named), tolerances or Tolerances())
         for version, (own, named) in _survey(log, name, references, classes).items()
     }
     rows, alerts, unused = 0, [], dict[str, None]()

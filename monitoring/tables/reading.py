@@ -115,7 +115,8 @@ def _read_parquet(file: pa.NativeFile) -> Iterator[Piece]:
 def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A struct's fields as columns, and categories as their values."""
     batch.validate(full=True)
-    names, columns = [], []
+    names: list[str] = []
+    columns: list[pa.Array] = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         nested = pa.types.is_struct(column.type)
         names += [f"{name}_{field.name}" for field in column.type] if nested else [name]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.json
 
 from monitoring.errors import BadInput, TooLarge
 from monitoring.tables.delimited import BLOCK_BYTES, Piece
@@ -21,16 +22,38 @@ MAX_CELLS = 10_000_000
 
 
 def read_json_lines(file: pa.NativeFile, name: str) -> Iterator[Piece]:
-    text = io.TextIOWrapper(io.BufferedReader(file), "utf-8-sig")
-    first = 1
-    while lines := text.readlines(BLOCK_BYTES):
+    """Arrow reads a block that is just like the one before; else it is read line by line."""
+    reader, schema, first, size = io.BufferedReader(file), None, 1, BLOCK_BYTES
+    while block := reader.read(size) + reader.readline():
+        if cells := schema and _like_before(block, schema):
+            yield cells, np.arange(first, first + len(cells))
+            first, size = first + len(cells), 4 * BLOCK_BYTES
+            continue
+        lines = io.StringIO(block.decode("utf-8-sig"), newline=None).readlines()
         rows = [row for row, line in enumerate(lines, first) if not line.isspace()]
         try:
             records = [orjson.loads(lines[row - first]) for row in rows]
         except orjson.JSONDecodeError:
             records = [_loads(lines[row - first], name, row) for row in rows]
-        yield as_piece(records, rows, name)
-        first += len(lines)
+        yield (piece := as_piece(records, rows, name))
+        schema, first, size = piece[0].schema, first + len(lines), BLOCK_BYTES
+
+
+def _like_before(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
+    """None unless every line is one object, with no new key and no value of a new type."""
+    lines = block.count(b"\n{") + block.startswith(b"{")
+    if lines != block.count(b"\n") or lines * len(schema) > len(block):
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    return table.combine_chunks().to_batches()[0] if len(table) == lines > 0 else None
 
 
 def read_json_list(file: pa.NativeFile, name: str) -> Iterator[Piece]:
@@ -61,7 +84,7 @@ def _columns(records: Sequence[dict[str, Any]], name: str, prefix: str = "") -> 
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) * len(records) > MAX_CELLS:
         raise TooLarge(f"{name} has {len(keys):,} different keys, which is too many for a table")
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for key in keys:
         values = list(map(dict.get, records, repeat(key)))
         kinds = set(map(type, values)) - {type(None)}

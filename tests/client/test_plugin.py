@@ -138,7 +138,7 @@ def test_mistakes_in_a_block_are_explained_and_spare_the_next(caplog):
     assert received(server) == [{"predicted": "dog"}]
 
 
-@pytest.mark.parametrize("options", [{"queue_rows": "many"}, {"url": "nowhere"}])
+@pytest.mark.parametrize("options", [{"queue_bytes": "many"}, {"url": "nowhere"}])
 def test_bad_options_leave_the_service_running(options, caplog):
     with stub() as server:
         Host(**{"url": server.url} | options).predict("dog")
@@ -148,7 +148,7 @@ def test_bad_options_leave_the_service_running(options, caplog):
 
 def test_a_stalled_monitor_holds_up_no_request_and_the_oldest_rows_make_room(caplog):
     with stub("stall") as server:
-        host = Host(server.url, queue_rows=10)
+        host = Host(server.url, queue_bytes=10 * (outbox.COLUMN_BYTES + outbox.VALUE_BYTES))
         host.predict("first")
         wait_for(lambda: server.bodies)
         for number in range(100):

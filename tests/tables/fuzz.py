@@ -16,7 +16,7 @@ import pyarrow.parquet
 
 from monitoring.errors import BadInput
 from monitoring.replay import replay
-from monitoring.tables import write_csv
+from monitoring.tables import records, write_csv
 
 SECONDS_A_CASE = 60
 MEMORY_BYTES = 2 << 30
@@ -78,6 +78,7 @@ def fuzz(cases, seed=0):
     sound, read = spelt(ROWS, "csv"), 0
     for case in range(cases):
         faulthandler.dump_traceback_later(SECONDS_A_CASE, exit=True)
+        records.BLOCK_BYTES = (1, 1 << 20)[case % 3 == 0]  # small blocks reach the fast path
         content = damaged(random.Random(f"{seed} {case}"))
         try:
             result = replay(*((sound, content) if case % 4 == 0 else (content, sound)))

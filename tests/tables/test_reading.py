@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitoring.errors import BadInput, TooLarge
-from monitoring.tables import delimited, read_table, stream_table, write_csv
+from monitoring.tables import delimited, read_table, records, stream_table, write_csv
 
 EXPECT = ("path", "label", "weight")
 PLAIN = "path,label,weight\na.jpg,007,0.5\nb.jpg,NA,1.25\n"
@@ -131,6 +131,22 @@ def test_no_row_is_lost_or_repeated_where_the_rows_turn_irregular(monkeypatch):
     expected = [n for n in range(2, 500) if n % 7]
     assert [row for piece in pieces for row in piece.numbers("row")] == expected
     assert [row for piece in pieces for row in piece.rows] == expected
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ['{"n": 7, "label": 101}', '{"n": "7"}', '{"n": 7.5, "new": {"a": true}}', "", '{"n": NaN}'],
+)
+def test_json_lines_read_the_same_in_blocks_of_any_size(monkeypatch, odd):
+    lines = [json.dumps({"n": n, "label": "2027-01-01"}) for n in range(200)]
+    content = "\n".join([*lines, odd, *lines])
+    whole = read(content)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 100)
+    small = read(content)
+    assert small.rows.tolist() == whole.rows.tolist()
+    assert list(map(small.texts, small.names)) == list(map(whole.texts, whole.names))
+    with pytest.raises(BadInput, match="row 201: not JSON"):
+        read("\n".join([*lines, "{}{}", *lines]))
 
 
 @pytest.mark.parametrize(
