@@ -26,6 +26,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitoring.live.loop import COMMIT_SECONDS
 from service.welcome import SAMPLE
 from tests.redis_server import RedisServer
 from tests.servers import free_port, serve, wait_for
@@ -100,6 +101,8 @@ class Traffic:
         for thread in threads:
             thread.start()
         try:
+            self.wait_for_more()
+            time.sleep(COMMIT_SECONDS + 1)  # so that even a short run has a commit to go back to
             yield
         finally:
             self.stop.set()
