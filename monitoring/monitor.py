@@ -115,6 +115,7 @@ def _verdict(alerts: list[Alert], standing: list[AlertState]) -> tuple[State, st
         return "stale", "There have been no predictions for 15 minutes."
     if overall["PredictionCollapse"] == "insufficient":
         return "insufficient", "There are too few predictions to judge."
+    seen = "look healthy" if overall["ModelDegraded"] == "ok" else "have not collapsed"
     if overall["AccuracyDropped"] == "ok":
-        return "ok", "The predictions look healthy, and labels show no loss of accuracy."
-    return "ok", "The predictions look healthy. There are too few labels to judge accuracy."
+        return "ok", f"The predictions {seen}, and labels show no loss of accuracy."
+    return "ok", f"The predictions {seen}. There are too few labels to judge accuracy."

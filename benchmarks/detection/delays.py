@@ -1,4 +1,7 @@
-"""Predictions from a fault's start to the first warning or page, without labels."""
+"""Predictions from a fault's start to the first warning or page, without labels.
+
+"or drift" also counts `ClassMixDrift`, as the peers make no such distinction.
+"""
 
 from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
@@ -9,6 +12,7 @@ from benchmarks.detection.models import Model
 from benchmarks.detection.peers import Evidently, adwin
 from benchmarks.detection.playing import alerts, delay
 from benchmarks.detection.streams import blend, draw, unlabelled
+from monitoring.alerts import SEVERITIES
 from monitoring.log import Log, concatenate
 
 PATIENCE = 8_000
@@ -25,20 +29,21 @@ def faulty_stream(healthy: Log, faulty: Log, share: float, seed: int, rows: int)
 
 def delays(models: Iterable[Model], runs: int, evidently: Evidently | None) -> Iterator[str]:
     for model in models:
-        names = ["Evenhand", "ADWIN", *["Evidently"] * bool(evidently)]
+        names = ["Evenhand", "or drift", "ADWIN", *["Evidently"] * bool(evidently)]
         yield f"\n{model.name:44}" + "".join(f"{name:>10}" for name in names)
         medians = []
         for fault, faulty, share in model.faults:
             found = []
             for seed in range(runs):
                 log, onset = faulty_stream(model.healthy, faulty, share, seed, PATIENCE)
-                ours = delay(alerts(model.reference, unlabelled(log)), onset)
+                raised = alerts(model.reference, unlabelled(log))
+                ours = delay(raised, onset), delay(raised, onset, *SEVERITIES)
                 theirs = [evidently(model.reference, log, onset)] if evidently else []
-                found.append([ours, adwin(log, onset), *theirs])
+                found.append([*ours, adwin(log, onset), *theirs])
             medians.append(np.median(np.minimum(found, PATIENCE), axis=0))
             yield _line(f"{fault}, {share:.0%}", medians[-1])
         means = [geometric_mean(column) for column in np.transpose(medians)]
-        yield _line("geometric mean", means) + f"   {means[0] / means[1]:.2f} of ADWIN's"
+        yield _line("geometric mean", means) + f"   {means[0] / means[2]:.2f} of ADWIN's"
 
 
 def _line(name: str, values: Iterable[float]) -> str:

@@ -1,4 +1,4 @@
-"""Models and their faults. Only `samples` was looked at while the method was chosen."""
+"""Models and their faults. The features were chosen on `samples`, before the others were made."""
 
 import csv
 import io

@@ -8,12 +8,14 @@ import numpy as np
 from monitoring.detection.crowding import Stereotype, crowded, take, top_classes, top_shares
 from monitoring.detection.evidence import EXACT, class_sets, exceeds, shares_of
 from monitoring.detection.latch import Finding, Signal
-from monitoring.detection.looks import Floats, Looks
+from monitoring.detection.looks import Floats, Looks, Mask
 from monitoring.detection.misfit import Misfit
 from monitoring.tolerances import Tolerances
 
 WORSE = 1.5
 """A site that never fitted the reference must fit this much worse before its crowding counts."""
+PRESENT = 512
+"""The longest window that shows that a stereotype is still there."""
 LEFT_TO_THE_REST = 1 / 3
 """A class that usually dominates takes over when the others keep just this part of their share."""
 
@@ -26,8 +28,8 @@ class Crowd(NamedTuple):
 
 
 Route = tuple[Floats, Callable[[int], Crowd]]
-BorneOut = Callable[[Looks, list[int], Floats], Floats]
-"""For each look, 1 if the labels known by then allow these classes this share, else 0."""
+BorneOut = Callable[[Looks, list[int], Floats], Mask]
+"""For each look, whether the labels known by then give these classes at least this share."""
 
 
 class Collapse:
@@ -55,7 +57,7 @@ class Collapse:
         for strength, crowd in routes:
             for classes, which in _by_classes(np.flatnonzero(strength >= 1).tolist(), crowd):
                 least = shares[which][:, classes].sum(axis=1) - self._tolerances.crowding
-                strength[which] *= 1 - borne_out(looks[np.array(which)], classes, least)
+                strength[which] *= ~borne_out(looks[np.array(which)], classes, least)
 
         def explain(look: int) -> Finding:
             classes, reason = next(crowd(look) for strength, crowd in routes if strength[look] >= 1)
@@ -123,6 +125,7 @@ class Collapse:
         sample = shares[:, known.classes].sum(axis=1), rows[:, 0]
         allowed = known.truth + known.usual_excess
         strength = crowded(looks, sample, (allowed, EXACT), self._tolerances.crowding)
+        strength *= looks.holding | (looks.length <= PRESENT)
         return strength, lambda _: Crowd(
             known.classes, f"where {known.source} allow {known.truth:.0%}"
         )

@@ -8,8 +8,8 @@ from monitoring.log import Log
 from monitoring.subjects import design_effect
 
 MANY_CLASSES, FEW_ROWS = 32, 20
-REPEATS = 2.0
-"""A reference's rows count half, as held-out sets and traffic both have unnamed near-copies."""
+REPEATS_FROM = 4_000
+"""Rows count less as a reference nears this size, and then half: data has unnamed near-copies."""
 SLACK = 1.15
 """The tails that decide are further out than any reference can show."""
 
@@ -17,12 +17,13 @@ SLACK = 1.15
 class Doubt:
     """Fitted to a labelled reference's own residuals.
 
-    `offsets` is the variance that a unit change in each predicted class's share brings with it.
+    `offsets` is the covariance of the predicted classes' offsets; for many, just its diagonal.
     """
 
     def __init__(self, residuals: Floats, log: Log, *, offsets: Floats) -> None:
         assert log.label is not None
-        size, dependence = len(log.classes), REPEATS * design_effect(log, residuals)
+        size = len(log.classes)
+        dependence = design_effect(log, residuals) * (1 + min(len(log) / REPEATS_FROM, 1))
         rows = np.bincount(log.label, minlength=size)
         self.jump = _jump(residuals)
         """The residuals' tails are taken to be those of a Poisson process with jumps this long."""
@@ -30,7 +31,8 @@ class Doubt:
         self._leftover = sums_by(log.label, residuals, size) / np.maximum(rows, 1)[:, None]
         self._spread = _spreads(residuals - self._leftover[log.label], log.label, rows)
         self._overall = dependence / len(log)
-        self._by_prediction = 1.5 * dependence * offsets * np.sqrt(self._spread)
+        scale = np.sqrt(dependence * self._spread)
+        self._by_prediction = offsets * (scale * scale[:, None] if offsets.ndim == 2 else scale**2)
         self._by_truth = dependence * self._spread / np.maximum(rows, 1)
 
         right = log.label == log.predicted
@@ -55,10 +57,15 @@ class Doubt:
         hidden = part[looks, best] ** 2 * np.minimum(sizes[best], 1)
 
         moved = shares - self._usual
-        risen = np.square(np.clip(moved / self._recall, 0, 1))
+        risen = np.clip(moved / self._recall, 0, 1)
+        risen *= np.minimum(2 * risen, 1)  # Small rises are mostly the window's own noise.
         wider = self._spread - 1
         noise = SLACK * (1 + np.maximum(risen @ wider, hidden * wider[best])) / rows
-        error = np.square(moved) @ self._by_prediction + hidden * self._by_truth[best]
+        error = hidden * self._by_truth[best]
+        if self._by_prediction.ndim == 2:
+            error += np.einsum("ij,ij->i", moved @ self._by_prediction, moved)
+        else:
+            error += np.square(moved) @ self._by_prediction
         squares = np.square(means).sum(axis=1) - explained[looks, best]
         return np.maximum(squares, 0), noise + self._overall + error
 
@@ -71,7 +78,7 @@ def _spreads(centred: Floats, label: NDArray[np.int32], rows: NDArray[np.intp]) 
         squares = np.square(own).sum(axis=1)
         pairs = np.square(own.T @ own).sum() - np.square(squares).sum()
         spreads[code] = pairs / (len(own) - 1) / (squares.sum() + 1e-12)
-    return np.maximum(spreads, 1)
+    return spreads.clip(min=1)
 
 
 def _jump(residuals: Floats) -> float:

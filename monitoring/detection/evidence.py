@@ -73,10 +73,11 @@ def likelihood_ratio(a: Floats, n: Floats, b: Floats, m: Floats, gap: Floats) ->
     v = second**3 - second * first / 2 - a * gap * (1 + gap) / (2 + 2 * ratio)
     u = np.copysign(np.sqrt(np.maximum(second**2 - first / 3, 1e-30)), v)
     fitted = 2 * u * np.cos((np.pi + np.arccos(np.clip(v / u**3, -1, 1))) / 3) - second
-    return np.asarray(n * _divergence(a, fitted) + m * _divergence(b, fitted - gap))
+    return np.asarray(n * divergence(a, fitted) + m * divergence(b, fitted - gap))
 
 
-def _divergence(share: Floats, truth: Floats) -> Floats:
+def divergence(share: Floats, truth: Floats) -> Floats:
+    """Kullback and Leibler's, between two coins."""
     p, q = np.clip(share, 1e-12, 1 - 1e-12), np.clip(truth, 1e-12, 1 - 1e-12)
     return np.asarray(p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)))
 

@@ -12,8 +12,7 @@ from monitoring.groups import Groups
 from monitoring.log import Log
 
 KEPT = 65_536
-BEARING = np.array([8, 16, 32, 64, 128, 256])
-"""The numbers of latest labels that are asked to bear a share out."""
+LATEST = 2 ** np.arange(3, 10)
 GROUP = "group."
 
 
@@ -90,18 +89,10 @@ class Labels:
         began = Stamp(self.columns["row"][first].item(), self.columns["time"][first].item())
         return began, Stamp(int(row), time)
 
-    def bear_out(
-        self,
-        place: tuple[str | None, str | None],
-        rows: Floats,
-        classes: list[int],
-        least: Floats,
-        holding: bool,
-    ) -> Mask:
-        """Whether the latest labels, as of each of `rows`, give these classes at least that share.
-
-        To end an alert takes more labels than to keep one from starting.
-        """
+    def latest_shares(
+        self, place: tuple[str | None, str | None], rows: Floats, classes: list[int]
+    ) -> tuple[Floats, Floats]:
+        """These classes' share of the last few, and more, labels known by each of `rows`."""
         attribute, group = place
         label, arrived = self.codes("label"), self.codes("row")
         if attribute and group:
@@ -109,10 +100,9 @@ class Labels:
             own = codes == self._groups.values[attribute].index(group)
             label, arrived = label[own], arrived[own]
         hits = np.concatenate([[0], np.isin(label, classes).cumsum()])
-        known = np.searchsorted(np.maximum.accumulate(arrived), rows, side="right")[:, None]
-        sizes = BEARING[BEARING >= 64] if holding else BEARING
-        shares = (hits[known] - hits[np.maximum(known - sizes, 0)]) / sizes
-        return np.asarray(((known >= sizes) & (shares >= least[:, None])).any(axis=1))
+        known = np.searchsorted(np.sort(arrived), rows, side="right")[:, None]
+        sizes = np.minimum(LATEST, known)
+        return (hits[known] - hits[known - sizes]) / np.maximum(sizes, 1), sizes.astype(np.float64)
 
     def _keep(self, which: Mask | Ints) -> None:
         self.columns = {name: column[which] for name, column in self.columns.items()}

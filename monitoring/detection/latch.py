@@ -10,8 +10,10 @@ import numpy as np
 from monitoring.alerts import SEVERITIES, Alert, AlertName, Cause
 from monitoring.detection.looks import Floats, Looks, Schedule
 
-SHORTEST_HOLD = 96
+SHORTEST_WINDOW = 32
 HOLD_FACTOR = 3
+LONGER_HOLDS = ("ModelDegraded", "ClassMixDrift")
+"""Held twice as long: they page nobody, and their rows come quickly."""
 RELAPSE_WITHIN = 8
 """Holds. An alert that is back so soon is held for twice as long."""
 YEAR_3000 = 3.25e10
@@ -47,7 +49,7 @@ class Stamped(Protocol):
 
 @dataclass(slots=True)
 class Latch:
-    """On at the first look that passes the bar. From then a window three times as long is asked,
+    """On at the first look that passes the bar. From then a window several times as long is asked,
     at a much lower bar, whether the cause is still there; so a fault that was only just seen does
     not flap, and a gross one clears quickly. Afterwards the test starts afresh.
     """
@@ -79,8 +81,9 @@ class Latch:
                 self.release(end)
             else:
                 relapse = start - self.floor < RELAPSE_WITHIN * self.hold
-                least = max(SHORTEST_HOLD, 2 * self.hold * relapse)
-                self.hold = schedule.at_least(max(HOLD_FACTOR * (end - start), least))
+                factor = HOLD_FACTOR * (1 + (self.name in LONGER_HOLDS))
+                hold = factor * max(end - start, SHORTEST_WINDOW)
+                self.hold = schedule.at_least(max(hold, 2 * self.hold * relapse))
                 began, now = stream.span(start, end)
                 self.floor, self.since = start, str(began)
                 self._say(explain(look), now.row, now.time if np.isfinite(now.time) else None)

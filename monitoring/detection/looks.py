@@ -78,7 +78,8 @@ class Schedule:
         return np.asarray(count - marks <= np.where(marks == 0, self.lengths[-1], reach))
 
     def at_least(self, rows: int) -> int:
-        return int(self.lengths[min(np.searchsorted(self.lengths, rows), len(self.lengths) - 1)])
+        """The shortest window of that many rows, or else the longest."""
+        return int(self.lengths.take(np.searchsorted(self.lengths, rows), mode="clip"))
 
 
 def power_of_two(at_least: float) -> int:

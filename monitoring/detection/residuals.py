@@ -19,7 +19,7 @@ Codes = NDArray[np.int32]
 FEWEST_ROWS, MOST_ROWS = 50, 20_000
 MOST_COMPONENTS, ROWS_PER_COMPONENT = 12, 30
 MOST_CROSSED, ROWS_PER_PRODUCT = 6, 40
-MOST_OFFSETS = 1_000
+MOST_OFFSETS, MOST_COVARIED = 1_000, 128
 SCORE_FLOOR = 1e-3
 """Differences between smaller scores are played down, so that rounding them changes nothing."""
 LEAST_SPREAD, LEAST_VARIANCE = 0.02, 0.02
@@ -77,7 +77,7 @@ class Residuals:
         return np.asarray(np.vstack([*measures, *losing, *products]).T)
 
     def _features(self, scores: Singles, predicted: Codes) -> Singles:
-        features = self._raw(scores, predicted) @ self._whitening
+        features: Singles = self._raw(scores, predicted) @ self._whitening
         features -= self._centres.take(self._slot[predicted], axis=0)
         lengths = np.sqrt(np.einsum("ij,ij->i", features, features))
         features /= np.maximum(lengths / self._longest, 1)[:, None]
@@ -127,10 +127,10 @@ class Residuals:
         self._offsets, self._rotation = offsets.astype(np.float32), rotation.astype(np.float32)
         self.size = rotation.shape[1]
         residuals = left @ rotation
+        posterior += np.eye(slots) * guessed / GUESSED_LABELS
+        columns = self._slot if slots > MOST_COVARIED else self._slot[:, None]
         self.doubt = Doubt(
-            residuals,
-            replace(log, label=labels),
-            offsets=posterior.diagonal()[self._slot] + guessed / GUESSED_LABELS,
+            residuals, replace(log, label=labels), offsets=posterior[self._slot, columns]
         )
 
 

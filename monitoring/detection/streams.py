@@ -9,10 +9,10 @@ from monitoring.alerts import Alert, AlertName, Cause
 from monitoring.detection.baseline import Baseline
 from monitoring.detection.collapse import Collapse
 from monitoring.detection.crowding import Stereotype, take, top_classes
-from monitoring.detection.evidence import class_sets, exceeds, shares_of
+from monitoring.detection.evidence import class_sets, divergence, exceeds, shares_of
 from monitoring.detection.labels import Labels
 from monitoring.detection.latch import Finding, Latch, Signal
-from monitoring.detection.looks import Floats, Looks, Schedule, power_of_two
+from monitoring.detection.looks import Floats, Looks, Mask, Schedule, power_of_two
 from monitoring.detection.misfit import Misfit
 from monitoring.detection.residuals import Residuals
 from monitoring.detection.windows import CONFIDENCE, SCORED, UNUSABLE, Rows, Windows
@@ -21,6 +21,8 @@ from monitoring.tolerances import Tolerances
 
 LONGEST, LONGEST_FOR_A_PAGE = 16_384, 4_096
 THIN_CLASS = 30
+BEAR_OUT = 6.0
+"""The nats with which labels show a changed crowd to stop a page; ending one takes thrice that."""
 DESERTED = 16
 """A group's alerts end when its rows come this many times more slowly than when they began."""
 
@@ -127,14 +129,19 @@ class Stream:
             yield ended.row, latch
 
     def _follow_collapse(self, looks: Looks) -> Iterator[tuple[int, Latch]]:
+        baseline = self._setup.baseline
+
         def earlier(some: Looks) -> Floats:
             if some.holding:
                 return np.tile(self.past, (len(some), 1))
             return self.windows.upto(some.start) - self.past
 
-        def borne_out(some: Looks, classes: list[int], least: Floats) -> Floats:
+        def borne_out(some: Looks, classes: list[int], least: Floats) -> Mask:
             rows = self.windows.stamps[np.searchsorted(self.windows.marks, some.end), 0]
-            return 1.0 * self._labels.bear_out(self._place, rows, classes, least, some.holding)
+            shares, labels = self._labels.latest_shares(self._place, rows, classes)
+            usual = (baseline.truth if baseline.has_labels else baseline.shares)[classes].sum()
+            sure = labels * divergence(shares, usual) >= BEAR_OUT * (1 + 2 * some.holding)
+            return np.asarray((sure & (shares >= np.maximum(least, usual)[:, None])).any(axis=1))
 
         def test(some: Looks) -> Signal:
             sums = self.windows.over(some.start, some.end)
