@@ -23,6 +23,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 CLASSES = [f"class{number}" for number in range(7)]
+CONTEXTS = [(), ("time", "group_site", "group_shift"), ("time", "subject", "group_site")]
 PIECE = 100_000
 PEER = "import csv, sys; sum(1 for _ in csv.DictReader(open(sys.argv[1], newline='')))"
 MEASURE = """
@@ -35,7 +36,7 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """A child's peak memory starts at its parent's, so a small process in between starts it."""
 
 
-def pieces(rows: int, *, context: bool, seed: int) -> Iterator[pa.Table]:
+def pieces(rows: int, *, context: tuple[str, ...], seed: int) -> Iterator[pa.Table]:
     """A healthy model that is right about two times in three, with every row labelled."""
     random = np.random.default_rng(seed)
     for start in range(0, rows, PIECE):
@@ -47,12 +48,13 @@ def pieces(rows: int, *, context: bool, seed: int) -> Iterator[pa.Table]:
         columns |= {f"score_{name}": scores[:, code] for code, name in enumerate(CLASSES)}
         if context:
             row = np.arange(start, start + count)
-            columns |= {
+            optional = {
                 "time": (np.datetime64("2027-01-01T00:00:00.000") + 20 * row).astype(str),
                 "subject": np.char.add("visitor", (row // 20).astype(str)),
                 "group_site": np.char.add("site", (row // 20 % 5).astype(str)),
                 "group_shift": np.array(["day", "night"])[row // 20 % 2],
             }
+            columns |= {name: optional[name] for name in context}
         yield pa.table(columns)
 
 
@@ -85,8 +87,8 @@ def main() -> None:
     print("| Log | Rows/s | Rows/s of CPU | × `csv.DictReader` | MiB, a quarter | MiB, all |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        reference = write(Path(scratch, "reference.csv"), pieces(4_000, context=False, seed=0))
-        for context in (False, True):
+        reference = write(Path(scratch, "reference.csv"), pieces(4_000, context=(), seed=0))
+        for context in CONTEXTS:
             for suffix in ("csv", "parquet", "jsonl"):
                 peaks = []
                 for length in (rows // 4, rows):
@@ -99,7 +101,7 @@ def main() -> None:
                 if suffix == "csv":
                     peer = measure(sys.executable, "-c", PEER, log)[0]
                 log.unlink()
-                name = suffix + ", with time, subject and two groups" * context
+                name = ", ".join([suffix, *context])
                 rates = [f"{rows / seconds:,.0f}", f"{rows / cpu:,.0f}", f"{peer / seconds:.2f}"]
                 print("|", " | ".join([name, *rates, *peaks]), "|", flush=True)
 

@@ -24,6 +24,17 @@ Piece = tuple[pa.RecordBatch, NDArray[np.int64]]
 """Cells, and their rows' numbers."""
 
 
+def open_bytes(content: bytes) -> pa.NativeFile:
+    """A copy in Arrow's own memory.
+
+    Arrow's reading thread may be the last to let go of a buffer. Freeing one of Python's takes the
+    interpreter's lock, which aborts a process that is already exiting.
+    """
+    copy = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(copy).write(content)
+    return pa.BufferReader(copy)
+
+
 def read_delimited(
     open_file: Callable[[], pa.NativeFile], head: bytes, header: Header, name: str
 ) -> Iterator[Piece]:

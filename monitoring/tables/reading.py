@@ -12,7 +12,13 @@ import pyarrow as pa
 
 from monitoring.errors import BadInput, TooLarge
 from monitoring.tables.cells import as_text
-from monitoring.tables.delimited import BLOCK_BYTES, CELLS_AT_ONCE, Piece, read_delimited
+from monitoring.tables.delimited import (
+    BLOCK_BYTES,
+    CELLS_AT_ONCE,
+    Piece,
+    open_bytes,
+    read_delimited,
+)
 from monitoring.tables.header import find_header
 from monitoring.tables.records import MAX_CELLS, read_json_lines, read_json_list
 from monitoring.tables.table import Origin, Table
@@ -66,7 +72,7 @@ def rereadable(source: Source) -> Source:
 
 def _open(source: Source) -> pa.NativeFile:
     """Arrow decompresses a file whose name ends in .gz, .bz2, .lz4 or .zst."""
-    return pa.BufferReader(source) if isinstance(source, bytes) else pa.input_stream(source)
+    return open_bytes(source) if isinstance(source, bytes) else pa.input_stream(source)
 
 
 def _pieces(source: Source, expect: Collection[str], name: str, parquet: bool) -> Iterator[Piece]:

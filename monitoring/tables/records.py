@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from monitoring.errors import BadInput, TooLarge
-from monitoring.tables.delimited import BLOCK_BYTES, Piece
+from monitoring.tables.delimited import BLOCK_BYTES, Piece, open_bytes
 
 EXACT = 10**10
 """Arrow writes a larger float with an exponent, which would spoil an id."""
@@ -46,7 +46,7 @@ def _like_before(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.BufferReader(block),
+            open_bytes(block),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import sys
 import threading
 
 import numpy as np
@@ -160,6 +161,13 @@ def test_json_lines_read_the_same_in_blocks_of_any_size(monkeypatch, odd):
 def test_what_would_cost_far_more_than_its_bytes_is_refused(content):
     with pytest.raises(TooLarge):
         read(content)
+
+
+def test_arrows_threads_hold_nothing_of_pythons_which_would_abort_an_exit():
+    content = PLAIN.encode()
+    before = sys.getrefcount(content)
+    with delimited.open_bytes(content) as file:
+        assert (sys.getrefcount(content), file.read()) == (before, content)
 
 
 def test_parquet_can_be_refused():
