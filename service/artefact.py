@@ -33,10 +33,9 @@ class _Record(BaseModel):
 
 
 class Calibration(_Record):
-    """The served scores are `softmax(logits / temperature + bias)`."""
+    """The served scores are `softmax(logits / temperature)`."""
 
     temperature: float = Field(1.0, gt=0)
-    bias: tuple[float, ...] | None = None
 
 
 class Provenance(_Record):

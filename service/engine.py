@@ -41,7 +41,6 @@ class Engine:
         self._input = self._interpreter.tensor(given["index"])
         self._output = self._interpreter.tensor(taken["index"])
         self._scale = np.float32(1 / manifest.calibration.temperature)
-        self._bias = np.array(manifest.calibration.bias or 0, np.float32)
 
     def logits(self, arrays: Arrays) -> NDArray[np.float32]:
         """The network's own outputs, before calibration."""
@@ -56,7 +55,6 @@ class Engine:
         """Rows by classes, each row summing to 1."""
         scores = self.logits(arrays)
         scores *= self._scale
-        scores += self._bias
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= scores.sum(axis=1, keepdims=True)

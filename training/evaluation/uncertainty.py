@@ -56,6 +56,5 @@ def _passes(artefact: Artefact, examples: Examples) -> NDArray[np.float32]:
         )
         for _ in range(PASSES)
     ]
-    calibration = artefact.manifest.calibration
-    scaled = np.array(logits) / calibration.temperature + np.array(calibration.bias or 0)
+    scaled = np.array(logits) / artefact.manifest.calibration.temperature
     return np.asarray(softmax(scaled, axis=2), np.float32)

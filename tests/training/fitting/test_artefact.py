@@ -1,6 +1,7 @@
 """The stored model: its format, its names in the store, and the bundled one."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -62,3 +63,22 @@ def test_versions_are_found_by_their_whole_tag_and_the_latest_by_name(folder):
 
 def test_the_bundled_model_answers_to_its_own_tag():
     assert store.find(store.find("faces").manifest.tag).folder == store.BUNDLED_FOLDER
+
+
+def test_the_bundled_model_is_small_and_says_what_it_is():
+    artefact = store.find("faces")
+    assert sum(file.stat().st_size for file in artefact.folder.iterdir()) < 7_000_000
+    assert artefact.manifest.precision == "int8"
+    assert "expressions, not feelings" in artefact.manifest.about
+    assert set(artefact.reference().predicted) == set(range(7))
+
+
+def test_the_bundled_models_page_has_its_figures(evenhand, data):
+    page = (store.BUNDLED_FOLDER.parents[2] / "docs/faces.md").read_text()
+    scored = evenhand("evaluate", "faces", data / "fer2013.zip")
+    assert f"`{scored['model']}`" in page
+    for row, figures in (("Whole split", scored), ("Leak-free", scored["leak_free"])):
+        quoted = re.findall(r"([\d.]+)%", re.search(rf"\| {row} .*", page)[0])[:2]
+        measured = 100 * figures["accuracy"], 100 * figures["balanced_accuracy"]
+        # Int8 kernels round a little differently from one processor to another.
+        assert list(map(float, quoted)) == pytest.approx(measured, abs=0.4)
