@@ -83,6 +83,6 @@ def shoot(
 def seen_by(
     camera: Camera, pixels: NDArray[np.uint8], random: np.random.Generator
 ) -> NDArray[np.uint8]:
-    gain, grain = {"sound": (1, 0), "failing": (0.03, 2), "grainy": (1, 25)}[camera]
+    gain, grain = {"sound": (1, 0), "failing": (0.05, 3), "grainy": (1, 15)}[camera]
     exposed = gain * pixels.astype(np.float32) + random.normal(0, grain, pixels.shape)
     return np.clip(exposed.round(), 0, 255).astype(np.uint8)
