@@ -15,6 +15,9 @@ from monitoring.tolerances import Tolerances
 
 Side = tuple[Floats, Floats]
 
+FEWEST_CELLS = 128
+"""Even few groups are looked at only every 64 labels, as a gap takes hundreds to show."""
+
 
 class Gaps:
     def __init__(
@@ -36,7 +39,7 @@ class Gaps:
         labels, shape = self._labels, (len(names), len(self._classes))
         # Rounding keeps the tests as they are while a few more groups turn up.
         groups = max(power_of_two(len(names) - 1), 2)
-        schedule = label_schedule(groups * shape[1], self._tolerances)
+        schedule = label_schedule(max(groups * shape[1], FEWEST_CELLS), self._tolerances)
         looks = schedule.between(before, labels.count).shared_by(2 * len(names))
         if not len(looks):
             return

@@ -11,8 +11,7 @@ from monitoring.detection.watch import Watch
 from monitoring.groups import Groups
 
 FEWEST_ROWS = 100
-FEWEST_LABELS = 100
-FEWEST_IN_A_GROUP = 50
+"""Witnesses, or labelled ones, on each side of a comparison."""
 STALE_SECONDS = 15 * 60
 STALE_LABEL_SECONDS = 8 * 86_400
 ESTIMATE_ROWS = 2_048
@@ -76,14 +75,14 @@ def _evidence(
 
     newest = labels.columns["time"][-1].item() if len(labels) else np.nan
     expires = newest + STALE_LABEL_SECONDS
-    enough = setup.baseline.has_labels and len(labels) >= FEWEST_LABELS
+    enough = setup.baseline.has_labels and len(labels) >= FEWEST_ROWS
     yield "AccuracyDropped", None, None, enough, expires
     yield "ClassRecallLow", None, None, enough, expires
     compared = False
     for attribute, names in groups.values.items():
         codes = labels.columns.get(GROUP + attribute, np.zeros(0, np.int32))[-KEPT:]
         for group, own in zip(names, np.bincount(codes, minlength=len(names)), strict=True):
-            enough = min(own, len(codes) - own) >= FEWEST_IN_A_GROUP
+            enough = min(own, len(codes) - own) >= FEWEST_ROWS
             compared |= enough
             if (
                 own

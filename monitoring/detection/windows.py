@@ -53,10 +53,13 @@ class Windows:
         last_rows = np.append(new - self.count, len(rows)) - 1
         block = (np.arange(len(rows)) + self.count % step) // step
         counts = np.bincount(block * width + rows.predicted + 1, minlength=len(last_rows) * width)
-        values = rows.values.cumsum(axis=0, dtype=np.float64)[last_rows]
-        sums = np.hstack([counts.reshape(-1, width)[:, 1:].cumsum(axis=0), values])
+        padded = np.zeros((len(last_rows) * step, rows.values.shape[1]), np.float32)
+        padded[self.count % step :][: len(rows)] = rows.values
+        values = np.einsum("brv->bv", padded.reshape(len(last_rows), step, -1))
+        sums = np.hstack([counts.reshape(-1, width)[:, 1:], values], dtype=np.float64)
+        sums[0] += self.totals[-1]
         stamps = np.column_stack([rows.number[last_rows], rows.time[last_rows]])
-        self.totals = np.vstack([self.totals[:-1], sums + self.totals[-1]])
+        self.totals = np.vstack([self.totals[:-1], sums.cumsum(axis=0)])
         self.stamps = np.vstack([self.stamps[:-1], stamps])
         self.marks = np.append(self.marks, new)
         self.count += len(rows)
