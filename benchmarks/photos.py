@@ -62,9 +62,8 @@ def main() -> None:
         def post(route: str, file: bytes) -> None:
             server.http.post(route, content=file).raise_for_status()
 
-        print(
-            f"| {len(photo) / 1e6:.1f} MB | Over HTTP | Full decode, same search | Full decode, every scale |"
-        )
+        size = f"{len(photo) / 1e6:.1f} MB"
+        print(f"| {size} | Over HTTP | Full decode, same search | Full decode, every scale |")
         print("|---|---|---|---|")
         everywhere = statistics.median(milliseconds(partial(at_every_scale, photo), 2))
         for route, main_only in (("/predict", True), ("/predict/faces", False)):

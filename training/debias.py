@@ -17,7 +17,7 @@ from training.data import Examples
 ops = keras.ops
 
 LEVELLING = 0.5
-ECHO = 0.0
+"""Within a class, a group is drawn in proportion to its size to the power of 1 minus this."""
 MOST_GROUPS = 100
 
 
@@ -26,7 +26,7 @@ class Debiasing:
     balancing: Balancing
     """Its pools are each class's groups. The classes keep the shares that `--balance` gave them."""
     groups: NDArray[np.int32]
-    """Each row's group. Rows without one make the last group."""
+    """Each row's group. Rows without one make a group of their own."""
     offsets: NDArray[np.float32]
     """Groups by classes; added to the logits in the loss, and not when predicting."""
 
@@ -35,6 +35,11 @@ class Debiasing:
         return logits + ops.take(ops.array(self.offsets), groups, axis=0)
 
     def gap(self, logits: Any, labels: Any, groups: Any) -> Any:
+        """How far the other groups' error lies above the best group's, averaged over the classes.
+
+        A row's error is 1 minus the probability of its true class. The best group's is held
+        constant, so that the gradient never closes the gap by making that group worse.
+        """
         group_count, class_count = self.offsets.shape
         in_class = ops.one_hot(labels, class_count, dtype="float32")
         in_group = ops.transpose(ops.one_hot(groups, group_count, dtype="float32"))
@@ -46,6 +51,10 @@ class Debiasing:
 
 
 def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
+    """Sampling evens out half of the imbalance, on a log scale, and the offsets take the rest.
+
+    Sampling alone would show a rare group's few rows so often that they are learnt by heart.
+    """
     attribute = _attribute(train.groups, name)
     column = train.groups[attribute]
     known = len(np.unique(column.codes[column.codes != MISSING]))
@@ -60,7 +69,6 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
     shares = np.where(sizes > 0, sizes ** (1 - LEVELLING), 0)
     quotas = np.ceil(shares / shares.sum(axis=0) * balancing.quotas).astype(int)
     offsets = np.log((quotas + 1) / (quotas + 1).sum(axis=0))
-    offsets += ECHO * np.log((sizes + 1) / (quotas + 1))
     return Debiasing(
         replace(
             balancing,
