@@ -102,7 +102,7 @@ class Classifier:
     """Makes a build pack the model. The bundled one travels with the code."""
 
     @bentoml.on_deployment
-    def prepare() -> None:  # type: ignore[misc]
+    def prepare() -> None:
         prepare_for_workers(load_settings())
 
     @bentoml.on_startup

@@ -42,7 +42,7 @@ def serve_model(
     from service.bento import Classifier
 
     _announce_when_ready(address, port, announce)
-    Classifier.inject_config()
+    Classifier.inject_config()  # type: ignore[attr-defined]
     # This is what `bentoml serve` calls; `bentoml.serve` has no way to limit the drain.
     serve_http(
         "service.bento:Classifier",
@@ -90,7 +90,8 @@ def serve_monitor(
                 server_header=False,
                 timeout_graceful_shutdown=DRAIN_SECONDS,
             )
-            _announce_when_ready(*listener.getsockname()[:2], announce)
+            address, port = listener.getsockname()[:2]
+            _announce_when_ready(address, port, announce)
             uvicorn.Server(config).run([listener])
         finally:
             recorder.close()

@@ -36,7 +36,7 @@ def _input(route: Route, *, text: bool) -> dict[str, Any]:
     properties: dict[str, Any] = dict(route.takes[FORM]["properties"])
     several = properties.pop("file")["type"] == "array"
     if text:
-        first = {"items" if several else "text": {}}
+        first: dict[str, Any] = {"items" if several else "text": {}}
     else:
         first = {"file": {"type": "array", "items": FILE} if several else FILE}
     return {
