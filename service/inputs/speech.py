@@ -103,7 +103,7 @@ def _mixed(channels: NDArray[np.float32]) -> NDArray[np.float32]:
     if channels.shape[1] == 1:
         return channels[:, 0]
     weights = np.where(channels[:, 0] @ channels < 0, -1, 1) / channels.shape[1]
-    return channels @ weights.astype(np.float32)
+    return np.asarray(channels @ weights.astype(np.float32))
 
 
 def _spoken(energy: NDArray[np.float32], frames: int) -> slice:
