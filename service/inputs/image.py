@@ -23,6 +23,8 @@ _PACKED_PNG_METADATA = b"zTXt", b"iTXt", b"iCCP"
 
 LARGEST_THUMBNAIL = 1.5
 """A picture up to this many times the model's size is never taken for a scene."""
+SMALLEST_SCENE = 73
+"""Nor, however small the model's input, is one whose longer side is under this."""
 
 
 def decode(data: bytes, spec: "ImageInput") -> Decoded:
@@ -35,7 +37,7 @@ def decode(data: bytes, spec: "ImageInput") -> Decoded:
     photo = read(data, spec, side=framing.SEARCH_SIDE if spec.faces else 0)
     width, height = photo.size
     is_thumbnail = max(width / spec.width, height / spec.height) <= LARGEST_THUMBNAIL
-    if not spec.faces or is_thumbnail:
+    if not spec.faces or is_thumbnail or max(width, height) < SMALLEST_SCENE:
         return _resized(photo.picture, framing.WHOLE, spec)
     photo, frames = framing.frames(photo, main_only=True)
     (main,) = cut(photo, frames[:1] or [framing.WHOLE], spec)

@@ -30,6 +30,11 @@ def likeness(one, other):
     return np.corrcoef(one.ravel(), other.ravel())[0, 1]
 
 
+def test_a_thumbnail_is_no_scene_even_to_a_model_of_tiny_pictures():
+    tiny = ImageInput(faces=True, height=24, width=24)
+    assert tiny.decode(saved(pattern(48, 48))).array.shape == (24, 24, 1)
+
+
 def test_every_face_is_found_once_and_the_largest_comes_first():
     heads = [(300, 100, 300), (20, 20, 160), (60, 300, 80)]
     faces = find_faces(saved(scene((640, 480), *heads)), SPEC)
