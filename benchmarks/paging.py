@@ -18,10 +18,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 from service import store
-from service.artefact import Artefact, Calibration
+from service.artefact import Artefact
 from service.demo.scenes import SCENES, SITES, shoot
 from tests.prometheus import alertmanager, prometheus
 from tests.servers import environment, free_port, serve
@@ -100,10 +101,10 @@ def rollback(deployment):
     """Times include the restarts. The bad version, and so its reference, favours two classes."""
     bundled = store.find("faces")
     lean = [3.0 * (name in ("happy", "neutral")) for name in bundled.manifest.classes]
-    calibration = Calibration(temperature=bundled.manifest.calibration.temperature, bias=lean)
     copy = shutil.copytree(bundled.folder, deployment.folder / "copy")
     good = _stored(copy, deployment.folder)
-    bundled.manifest.model_copy(update={"calibration": calibration}).save(copy)
+    logits = np.multiply(lean, bundled.manifest.calibration.temperature)
+    _add_to_logits(Artefact.open(copy), logits)
     reference = bundled.reference()
     scores = reference.scores * np.exp(lean, dtype=np.float32)
     scores /= scores.sum(axis=1, keepdims=True)
@@ -137,6 +138,21 @@ def bursts(deployment):
 
 
 STORIES = {story.__name__: story for story in (recovery, one_site, rollback, bursts)}
+
+
+def _add_to_logits(artefact, amounts):
+    """Rewrite the last layer's bias in an int8 engine file, in place of a bad training."""
+    engine = artefact.engine_file.read_bytes()
+    interpreter = Interpreter(model_content=engine)
+    (tensor,) = (
+        each
+        for each in interpreter.get_tensor_details()
+        if each["dtype"] == np.int32 and list(each["shape"]) == [len(amounts)]
+    )
+    bias = interpreter.get_tensor(tensor["index"])
+    moved = bias + (amounts / tensor["quantization_parameters"]["scales"]).astype(np.int32)
+    assert engine.count(bias.tobytes()) == 1
+    artefact.engine_file.write_bytes(engine.replace(bias.tobytes(), moved.tobytes()))
 
 
 def _stored(artefact, home):
