@@ -88,7 +88,8 @@ def main() -> None:
             folder = Path(temporary, name)
             manifest = write_manifest(given.data, folder, throughout=name == "lopsided")
             if not fitted.exists():
-                run(folder, "train", manifest, "--balance", "none", "--fit-only", "--work", fitted)
+                options = "--balance", "none", "--epochs", 10, "--fit-only", "--work", fitted
+                run(folder, "train", manifest, *options)
             run(folder, "train", manifest, "--name", "lopsided", "--fitted", fitted)
             run(folder, "gate", "lopsided", manifest)
             run(folder, "build", "lopsided")

@@ -30,7 +30,7 @@ def faults(log: Log) -> Iterator[str]:
         if not (recall := of_class.recall):
             continue
         if of_class.precision is None and (recall.rows >= FEWEST_UNFOUND or len(log) >= MANY):
-            yield f"It ignores {name}: it never predicts it, though {recall.rows:,} item(s) are."
+            yield f"It ignores {name}: it never predicts it, and so misses all {recall.rows:,}."
         elif recall.rows >= FEWEST_OF_A_CLASS and recall.estimate < floor:
             found = round(recall.estimate * recall.rows)
             yield f"It ignores {name}: it finds {found:,} of {recall.rows:,}."

@@ -136,6 +136,9 @@ def test_a_lopsided_model_is_refused_and_build_needs_force(home, good, lopsided,
     refused = CliRunner().invoke(main, ["build", lopsided])
     assert (refused.exit_code, "It ignores slant" in refused.stderr) == (1, True)
     assert gate(good, photos, "--against", lopsided)["passed"]
+    forced = [BIN / "evenhand", "build", lopsided, "--force"]
+    built = subprocess.check_output(forced, env=environment(tmp_path, {"BENTOML_HOME": home}))
+    assert built.startswith(b"lopsided:")
 
 
 def test_retrain_gate_build_roll_out_and_roll_back(evenhand, home, good, photos, tmp_path):
