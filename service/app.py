@@ -15,6 +15,7 @@ from monitoring.recorder import Recorder
 from monitoring.settings import Settings
 from service.artefact import Artefact
 from service.http.access import Access, Need, listens_on_loopback_only
+from service.http.balance import Balance
 from service.http.errors import NotFound, WrongMethod
 from service.http.exchange import Handler, Holdings, Request, Response, as_json, constant, refusal
 from service.http.traffic import Traffic
@@ -28,6 +29,7 @@ from service.schemas import ModelSummary
 
 logger = logging.getLogger("evenhand")
 
+CLOSE = b"connection", b"close"
 FAULT = Response(b'{"error":{"code":"internal","message":"see the server\'s log"}}', status=500)
 
 
@@ -49,7 +51,9 @@ class App:
         *,
         model: ModelVersion | None,
         artefact: Artefact | None = None,
+        balance: Balance | None = None,
     ) -> None:
+        self._balance = balance
         self._holdings = Holdings()
         self._access = Access(settings, loopback=listens_on_loopback_only())
         self._traffic = Traffic(*((model.name, model.version) if model else ("", "")))
@@ -83,7 +87,7 @@ class App:
         gc.freeze()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.perf_counter()
+        started = time.monotonic()
         request = Request(scope, receive, self._holdings)
         label = "other"
         try:
@@ -95,6 +99,8 @@ class App:
                 raise WrongMethod(scope["path"], method)
             self._access.check(request, need)
             response = await handler(request)
+            if self._balance and self._balance.hands_over(started, time.monotonic()):
+                response = response._replace(headers=(*response.headers, CLOSE))
         except BadInput as error:
             response = refusal(error)
         except Exception as error:
@@ -105,4 +111,4 @@ class App:
         finally:
             request.release()
         await response.write(send)
-        self._traffic.observe(label, response.status, time.perf_counter() - started)
+        self._traffic.observe(label, response.status, time.monotonic() - started)

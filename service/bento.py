@@ -107,10 +107,11 @@ class Classifier:
 
     @bentoml.on_startup
     def start(self) -> None:
-        with starting_worker():
+        with starting_worker() as folder:
             from monitoring.events import ModelVersion
             from monitoring.recorder import Recorder
             from service.app import App
+            from service.http.balance import Balance
 
             settings, artefact = load_settings(), self.bento_service.artefact()
             manifest = artefact.manifest
@@ -119,7 +120,14 @@ class Classifier:
             )
             self._recorder = Recorder(settings)
             self._recorder.register(model, artefact.reference())
-            self.bento_service.app = App(settings, self._recorder, model=model, artefact=artefact)
+            worker, workers = (
+                bentoml.server_context.worker_index,
+                self.bento_service.config["workers"],
+            )
+            balance = Balance(folder / "loads", worker=worker, workers=workers) if folder else None
+            self.bento_service.app = App(
+                settings, self._recorder, model=model, artefact=artefact, balance=balance
+            )
 
     @bentoml.on_shutdown
     def stop(self) -> None:

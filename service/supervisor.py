@@ -18,7 +18,7 @@ from monitoring.errors import BadInput
 from monitoring.settings import Settings
 
 RUN_FOLDER = "_EVENHAND_RUN_FOLDER"
-"""Names a folder that lives as long as one server: its metrics, and how its start went."""
+"""Names a folder that lives as long as one server, for what its workers share."""
 SUPERVISOR = "_EVENHAND_SUPERVISOR"
 """Its process id. A worker's parent is someone else once the supervisor has been killed."""
 
@@ -42,19 +42,20 @@ def prepare_for_workers(settings: Settings) -> None:
 
 
 @contextmanager
-def starting_worker() -> Iterator[None]:
-    """Wraps a worker's start. If none has ever started, a refusal stops the whole server.
+def starting_worker() -> Iterator[Path | None]:
+    """Wraps a worker's start, and gives the server's folder.
 
-    BentoML would otherwise start the same failing worker again every ten seconds, for ever.
+    If no worker has ever started, a refusal stops the whole server. BentoML would otherwise start
+    the same failing worker again every ten seconds, for ever.
     """
     if RUN_FOLDER not in os.environ:
-        yield
+        yield None
         return
     folder, supervisor = Path(os.environ[RUN_FOLDER]), int(os.environ[SUPERVISOR])
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
     threading.Thread(target=_drain_when_orphaned, args=(supervisor,), daemon=True).start()
     try:
-        yield
+        yield folder
     except BadInput as error:
         if (folder / "started").exists():
             raise
