@@ -120,10 +120,8 @@ class Classifier:
             )
             self._recorder = Recorder(settings)
             self._recorder.register(model, artefact.reference())
-            worker, workers = (
-                bentoml.server_context.worker_index,
-                self.bento_service.config["workers"],
-            )
+            worker = bentoml.server_context.worker_index or 0
+            workers = self.bento_service.config["workers"]
             balance = Balance(folder / "loads", worker=worker, workers=workers) if folder else None
             self.bento_service.app = App(
                 settings, self._recorder, model=model, artefact=artefact, balance=balance
