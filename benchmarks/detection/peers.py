@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from river.drift import ADWIN
 
 from monitoring.log import Log
 
@@ -27,6 +26,8 @@ def adwin(log: Log, after: int = 0) -> float:
 
 
 def _alarms(signal) -> Iterator[int]:
+    from river.drift import ADWIN  # the tests share these streams, and do not install it
+
     detector = ADWIN()
     for row, value in enumerate(signal.astype(float).tolist(), 1):
         detector.update(value)

@@ -53,7 +53,7 @@ def send_healthy_traffic(server):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_work(page, tmp_path):
     files = class_files([30, 30, 30], prefix="photos/")
     files |= {"face.jpg": SAMPLE.read_bytes(), "today.csv": log(0), "validation.csv": log(1)}
