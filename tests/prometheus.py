@@ -14,6 +14,7 @@ from shutil import which
 import httpx
 import yaml
 
+from tests.programs import installed
 from tests.servers import free_port, wait_for
 
 CONFIGURATION = Path(__file__).parents[1] / "monitoring" / "prometheus"
@@ -75,6 +76,7 @@ def write(path, document):
 
 @contextmanager
 def daemon(arguments, folder):
+    installed(arguments[0])
     listen = f"127.0.0.1:{free_port()}"
     log = folder / f"{Path(arguments[0]).name}.log"
     with (

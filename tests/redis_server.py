@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import redis
 
+from tests.programs import installed
 from tests.servers import free_port, wait_for
 
 
@@ -27,7 +28,9 @@ class RedisServer:
         self.folder.mkdir(parents=True, exist_ok=True)
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes"]
         self.process = subprocess.Popen(
-            ["redis-server", *options, "--save", ""], cwd=self.folder, stdout=subprocess.DEVNULL
+            [installed("redis-server"), *options, "--save", ""],
+            cwd=self.folder,
+            stdout=subprocess.DEVNULL,
         )
 
         def answers():

@@ -1,4 +1,3 @@
-import shutil
 import time
 from contextlib import ExitStack
 
@@ -39,8 +38,6 @@ def skip_ahead(monkeypatch):
 
 @pytest.fixture
 def redis_server(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
     with RedisServer(tmp_path / "redis") as server:
         yield server
 

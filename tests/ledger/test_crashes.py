@@ -13,8 +13,6 @@ from tests.servers import BIN, running, wait_for
 
 @pytest.mark.parametrize(("trial", "times"), [(crashes.kills, 4), (crashes.replicas, 1)])
 def test_kills_under_load_lose_nothing_and_count_nothing_twice(tmp_path, trial, times):
-    if trial is crashes.replicas and not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
     result = trial(tmp_path, times, pause=0.3)
     assert result["labels acknowledged"] == result["answered"] > 50
     assert {name: result[name] for name in crashes.FAILURES if result[name]} == {}

@@ -1,11 +1,8 @@
 """What `/metrics` holds, and how it stays bounded."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
-
-import pytest
 
 from monitoring.events import Context, ModelVersion
 from monitoring.metrics import FAMILIES
@@ -23,6 +20,7 @@ from tests.ledger.sites import (
     sure_of,
     until,
 )
+from tests.programs import installed
 
 
 def test_junk_groups_stay_within_the_budget_and_crowd_out_no_declared_one(open_site):
@@ -87,8 +85,7 @@ def test_odd_names_stay_text_and_promtool_agrees(local):
     assert (
         scrape("group_predictions_total", model=odd, class_=odd, attribute=group, group=group) == 1
     )
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not installed")
+    installed("promtool")
     subprocess.run(["promtool", "check", "metrics"], input=worker.metrics(groups=True), check=True)
 
 

@@ -15,6 +15,7 @@ from bentoml._internal.container.generate import BENTO_PATH, BENTO_UID_GID
 
 from monitoring.settings import Settings
 from service.welcome import SAMPLE
+from tests.programs import installed
 from tests.prometheus import prometheus
 from tests.redis_server import RedisServer
 from tests.servers import BIN, environment, free_port, running, wait_for
@@ -26,10 +27,8 @@ LAYOUTS = ("single", "replicas")
 
 
 def run(program, *arguments, **options):
-    if not which(program):
-        pytest.skip(f"{program} is not installed")
     return subprocess.run(
-        [program, *map(str, arguments)], capture_output=True, text=True, **options
+        [installed(program), *map(str, arguments)], capture_output=True, text=True, **options
     )
 
 

@@ -3,7 +3,6 @@
 import io
 from contextlib import contextmanager
 from dataclasses import replace
-from shutil import which
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from service.demo.scenes import SCENES, SITES, shoot
 from service.demo.sources import Recording
 from service.welcome import SAMPLE
+from tests.programs import installed
 from tests.servers import serve, wait_for
 
 TOKENS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read"}
@@ -23,8 +23,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := which("chromium")):
-        pytest.skip("chromium is not installed")
+    chromium = installed("chromium")
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=[offline])

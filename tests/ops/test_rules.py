@@ -8,6 +8,7 @@ from monitoring.alerts import SEVERITIES
 from monitoring.grafana.boards import FOLDER
 from monitoring.metrics import FAMILIES
 from service.http.traffic import Traffic
+from tests.programs import installed
 from tests.prometheus import CONFIGURATION, read
 
 ROOT = CONFIGURATION.parents[1]
@@ -22,7 +23,7 @@ CASES = sorted(CONFIGURATION.glob("tests/*.yml"))
 
 
 def promtool(*arguments):
-    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+    result = subprocess.run([installed("promtool"), *arguments], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -1,13 +1,12 @@
 """The report, in a real browser."""
 
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
 from monitoring.errors import BadInput
 from monitoring.replay import replay
 from monitoring.reports.replay import write_replay
+from tests.programs import installed
 from tests.replay.traffic import as_csv, traffic
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -15,8 +14,7 @@ MARKUP = '<img src=x onerror="document.title=1">'
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
+    chromium = installed("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from PIL import Image
 
+from tests.prometheus import prometheus
 from tests.servers import BIN, environment, running, wait_for
 
 
@@ -56,6 +57,11 @@ def test_a_bento_counts_exactly_stays_silent_and_then_sees_a_collapse(data, tmp_
         assert server.alerts() == set()
 
         Image.new("L", (48, 48)).save(black := io.BytesIO(), "JPEG")
-        for _ in range(500):
-            server.http.post("/predict", content=black.getvalue())
-        wait_for(lambda: "PredictionCollapse" in server.alerts())
+        with prometheus(tmp_path, [server.url], token="secret", speed=20) as scraper:
+            for _ in range(500):
+                server.http.post("/predict", content=black.getvalue())
+            wait_for(lambda: "PredictionCollapse" in server.alerts())
+            firing = wait_for(
+                lambda: scraper.query('ALERTS{alertstate="firing",severity="critical"}')
+            )
+    assert {alert["metric"]["alertname"] for alert in firing} == {"PredictionCollapse"}
