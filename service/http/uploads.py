@@ -5,6 +5,7 @@ it is told otherwise.
 """
 
 import binascii
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -138,6 +139,8 @@ def _parsed(schema: type[Schema], body: bytes) -> Schema:
 
 def _from_base64(text: str) -> bytes:
     """Either alphabet, wrapped in lines or not, padded or not."""
+    with contextlib.suppress(ValueError):  # most need no tidying, which costs as much again
+        return binascii.a2b_base64(text, strict_mode=True)
     data = text.encode()
     if data.startswith(b"data:"):
         data = data.partition(b",")[2]

@@ -1,6 +1,7 @@
 """From a picture file to the pixels that a network takes."""
 
 import struct
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,13 +63,18 @@ def _is_small(data: bytes, spec: "ImageInput") -> bool:
 
 
 def _is_fitting_jpeg(data: bytes, spec: "ImageInput") -> bool:
-    if data[:2] != b"\xff\xd8" or not _is_small(data, spec) or b"\xff\xe1" in data:
-        return False  # FF E1 opens the EXIF and XMP segments, which hold any orientation.
+    return _is_small(data, spec) and _plain_jpeg_size(data) == (spec.height, spec.width)
+
+
+@lru_cache(maxsize=1)  # `is_quick` and `decode` ask in turn
+def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
+    if data[:2] != b"\xff\xd8" or b"\xff\xe1" in data:
+        return None  # FF E1 opens the EXIF and XMP segments, which hold any orientation.
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
-        return False
-    return (height, width) == (spec.height, spec.width) and colours in ("Gray", "YCbCr")
+        return None
+    return (height, width) if colours in ("Gray", "YCbCr") else None
 
 
 def read(data: bytes, spec: "ImageInput", *, side: int) -> Photo:
