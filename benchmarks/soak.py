@@ -1,9 +1,11 @@
 """Ten minutes at full load: memory, the monitor's lag, scrapes, and series under junk."""
 
 import argparse
+import itertools
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,12 +23,12 @@ def series(server: Server) -> int:
     return sum(line[0] != "#" for line in server.http.get("/metrics").text.splitlines())
 
 
-def watch(server: Server, seconds: int, file: bytes) -> str:
+def watch(server: Server, seconds: int, files: Iterator[bytes]) -> str:
     """Scrape and label once a second. The lag is as the monitor reports it, plus its silence."""
     scrapes, lags = [], []
     end = time.monotonic() + seconds
     while time.monotonic() < end:
-        answer = server.http.post("/predict", content=file).json()
+        answer = server.http.post("/predict", content=next(files)).json()
         label = {"id": answer["id"], "label": answer["label"], "kind": "report"}
         server.http.post("/feedback", json=label).raise_for_status()
         response = server.http.get("/metrics")
@@ -49,10 +51,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, serve(Path(folder)) as server:
         requests = [evenhand("faces").request(server.url, file) for file in files]
         print("| Minute | Memory | Worst lag | Median scrape | Worst scrape |\n" + "|---" * 5 + "|")
+        probes = itertools.cycle(files)  # one picture, sent alone, is a collapse of its group
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(wrk, requests, connections=32, seconds=60 * minutes)
             for minute in range(1, minutes + 1):
-                print(f"| {minute} | {watch(server, 60, files[0])} |", flush=True)
+                print(f"| {minute} | {watch(server, 60, probes)} |", flush=True)
         load = loading.result()
         print(f"\n{load.rate:,.0f} requests/s, p99 {load.p99_ms:.1f} ms, {load.errors} failed")
         print(f"Alerts: {sorted(server.alerts())}. Series: {series(server):,}")

@@ -83,6 +83,7 @@ def started(contender: Contender, file: bytes) -> Iterator[Running]:
         httpx.Client(timeout=120) as http,
     ):
         env = os.environ | {"EVENHAND_STATE": state, "BENTOML_DO_NOT_TRACK": "true"}
+        env["OPENBLAS_NUM_THREADS"] = "1"  # Evenhand sets this itself; spinning would slow a peer
         began = time.perf_counter()
         process = subprocess.Popen(
             [*contender.command, "--port", str(port)],
