@@ -4,6 +4,7 @@ Raise one with a sentence that names the cause. The service answers with its sta
 and the command line prints the sentence and exits with 2.
 """
 
+import traceback
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -55,6 +56,12 @@ class Unavailable(BadInput):
 
     status = 503
     code = "unavailable"
+
+
+def trace(error: Exception, work: str) -> str:
+    """A fault for the log, without its own message, which may quote an input or a group."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"{type(error).__name__} in {work}\n{frames}"
 
 
 def explain(error: "ValidationError") -> str:

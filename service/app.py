@@ -3,13 +3,12 @@
 import gc
 import logging
 import time
-import traceback
 from typing import NamedTuple
 
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from monitoring.errors import BadInput
+from monitoring.errors import BadInput, trace
 from monitoring.events import ModelVersion
 from monitoring.recorder import Recorder
 from monitoring.settings import Settings
@@ -104,9 +103,7 @@ class App:
         except BadInput as error:
             response = refusal(error)
         except Exception as error:
-            # The exception's own message may quote an input or a group, so it is left out.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger.error("%s in %s\n%s", type(error).__name__, label, frames)
+            logger.error(trace(error, label))
             response = FAULT
         finally:
             request.release()

@@ -3,9 +3,10 @@
 import logging
 import sqlite3
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from monitoring.errors import trace
 
 logger = logging.getLogger("evenhand")
 
@@ -24,6 +25,4 @@ def contained(work: str, count: Callable[[], None] = lambda: None) -> Iterator[N
         count()
         if time.monotonic() >= _logged.get(work, 0):
             _logged[work] = time.monotonic() + QUIET_SECONDS
-            # The exception's own message may quote a group, so it is left out.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger.error("%s in %s\n%s", type(error).__name__, work, frames)
+            logger.error(trace(error, work))
