@@ -93,12 +93,17 @@ def running(arguments, folder, *, env=None, port=None, cwd=None):
             wait_for(ready, 180)
             yield Server(url, process, log, http)
     finally:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(40)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        stop(process)
+
+
+def stop(process):
+    """Let a server that leads its own process group drain, then kill what is left of the group."""
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(40)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def serve(folder, *, model="faces", workers=2, env=None, command="serve", options=(), port=None):

@@ -2,20 +2,19 @@
 
 import base64
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
 import psutil
 
-from tests.servers import BIN, free_port
+from tests.servers import BIN, free_port, stop
 
 ROOT = Path(__file__).parents[2]
 GROUPS = ("site=lobby", "site=gate", "site=hall")
@@ -101,11 +100,7 @@ def started(contender: Contender, file: bytes) -> Iterator[Running]:
                 time.sleep(0.02)
             yield Running(url, psutil.Process(process.pid), time.perf_counter() - began)
         finally:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(30)
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            stop(process)
 
 
 def _answers(http: httpx.Client, request: httpx.Request) -> bool:
