@@ -21,11 +21,12 @@ from service.inputs.kinds import InputSpec
 from training.backend import Device, choose_device, keras
 from training.columns import columns
 from training.data import Examples, open_dataset, prepare
-from training.fit import fit, optimiser
+from training.fit import fit
 from training.input_choice import choose_input
 from training.nets import find_net
 from training.networks import build
-from training.recipe import Recipe, Schedule
+from training.optimisers import optimiser
+from training.recipe import Recipe
 
 BATCH = 128
 
@@ -34,9 +35,10 @@ def bare(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[
     """The seconds of each epoch."""
     ends = [time.perf_counter()]
     with device.in_use():
-        network = build(find_net(None, spec.kind), spec, len(train.classes))
+        net = find_net(None, spec.kind)
+        network = build(net, spec, len(train.classes))
         network.compile(
-            optimiser(Schedule(), steps=epochs * len(train) // BATCH, device=device),
+            optimiser(net.schedule, steps=epochs * len(train) // BATCH, device=device),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         )
         clock = keras.callbacks.LambdaCallback(

@@ -18,7 +18,7 @@ from training.input_choice import choose_input
 from training.recipe import Recipe
 from training.trials import Trial, run_trials
 
-NETS = ("fast", "asl", "cnn6", "cnn3", "cnn1", "fc", "stereotype")
+NETS = ("fast", "fine", "asl", "cnn6", "cnn3", "cnn1", "fc", "stereotype")
 
 
 def main() -> None:

@@ -17,9 +17,10 @@ json_option = click.option(
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 device_option = click.option(
     "--device",
-    type=click.Choice(["auto", "cpu", "gpu"]),
+    type=click.Choice(["auto", "cpu", "cpu-bfloat16", "gpu"]),
     default="auto",
-    help="`auto` takes a GPU if there is one; `gpu` fails if there is none.",
+    help="`auto` takes a GPU if there is one; `gpu` fails if there is none. "
+    "`cpu-bfloat16` is quicker than `cpu` on one that has bfloat16 instructions.",
 )
 split_option = click.option(
     "--split",

@@ -43,7 +43,8 @@ class Device:
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.policy)
         try:
-            with nullcontext() if self.is_gpu else keras.device("cpu:0"):
+            # Not "cpu:0", to which PyTorch copies each variable, and so loses it as a parameter.
+            with nullcontext() if self.is_gpu else keras.device("cpu"):
                 yield
         finally:
             keras.config.set_dtype_policy(before)
@@ -51,6 +52,8 @@ class Device:
 
 def choose_device(asked: str) -> Device:
     """`auto` takes a GPU if there is one; `gpu` fails rather than fall back to the CPU."""
+    if asked == "cpu-bfloat16":
+        return Device(policy="mixed_bfloat16")
     with hushed():
         gpu = None if asked == "cpu" else _first_gpu()
     if gpu is None:

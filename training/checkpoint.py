@@ -69,7 +69,12 @@ class Checkpoint:
 
 
 def run_digest(
-    train: Examples, validation: Examples, recipe: Recipe, device: Device, teachers: Sequence[Any]
+    train: Examples,
+    validation: Examples,
+    recipe: Recipe,
+    device: Device,
+    teachers: Sequence[Any],
+    votes: NDArray[np.float32] | None,
 ) -> str:
     """Of all that decides a fit's course. Another card of the same precision may take it up."""
     digest = hashlib.sha256(f"{recipe!r} {keras.backend.backend()} {device.policy}".encode())
@@ -78,7 +83,7 @@ def run_digest(
     taught = [weights for teacher in teachers for weights in teacher.get_weights()]
     groups = [column.codes for column in train.groups.values()] if recipe.debias else []
     arrays = train.arrays, train.labels, validation.arrays, validation.labels, *taught, *groups
-    for array in arrays:
+    for array in arrays if votes is None else (*arrays, votes):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_softmax
 from tqdm import tqdm
 
@@ -21,15 +22,16 @@ from training.checkpoint import Checkpoint, best, run_digest, to_keep
 from training.data import Examples
 from training.debias import debias, error_gap
 from training.fitted import Fitted, roster
+from training.fusing import fuse_batch_norm
 from training.learner import Learner
 from training.nets import default_net, find_net
 from training.networks import build, logits_of
-from training.recipe import Recipe, Schedule
+from training.optimisers import optimiser
+from training.recipe import Recipe
 
 MOST_ROUNDS = 30
 """A round is a run of steps, then a validation and a checkpoint: one epoch, in a short fit."""
 LONGEST_ROUND = 5000
-WARM_UP = 0.05
 
 
 def fit(
@@ -40,11 +42,13 @@ def fit(
     *,
     device: Device,
     teachers: Sequence[Any] = (),
+    votes: NDArray[np.float32] | None = None,
     work: Path | None = None,
 ) -> tuple[Any, Fitted]:
     """The float32 network and its story. With a `work` folder, a stopped fit resumes."""
     net = find_net(recipe.net, spec.kind)
-    checkpoint = Checkpoint.resume(work, run_digest(train, validation, recipe, device, teachers))
+    run = run_digest(train, validation, recipe, device, teachers, votes)
+    checkpoint = Checkpoint.resume(work, run)
     classes = len(train.classes)
     balancing = balance(train.labels, classes, method=recipe.balance, seed=recipe.seed)
     debiasing = debias(balancing, train, recipe.debias) if recipe.debias else None
@@ -58,14 +62,18 @@ def fit(
     length = math.ceil(steps / rounds / at_once) * at_once
     done = len(checkpoint.history)
 
+    columns: dict[str, NDArray[Any]] = {"arrays": train.arrays, "labels": train.labels}
+    columns |= {"groups": debiasing.groups} if debiasing else {}
+    columns |= {} if votes is None else {"votes": votes}
+
     def batches() -> Iterator[tuple[dict[str, Any]]]:
         for rows in balancing.batches(schedule.batch_size, seed=recipe.seed, skip=done * length):
-            groups = {"groups": debiasing.groups[rows]} if debiasing else {}
-            yield ({"arrays": train.arrays[rows], "labels": train.labels[rows], **groups},)
+            yield ({name: column[rows] for name, column in columns.items()},)
 
     keras.utils.set_random_seed(recipe.seed)
     with device.in_use():
         network = build(net, spec, classes)
+        fuse_batch_norm(network)
         learner = Learner(
             network,
             recipe=recipe,
@@ -73,6 +81,7 @@ def fit(
             augment=net.augment,
             teachers=teachers,
             debiasing=debiasing,
+            answers=0 if votes is None else votes.shape[1],
         )
         learner.compile(
             optimizer=optimiser(schedule, steps=rounds * length, device=device),
@@ -163,19 +172,6 @@ def _validate(network: Any, validation: Examples, attribute: str | None) -> dict
     }
 
 
-def optimiser(schedule: Schedule, *, steps: int, device: Device) -> Any:
-    warm_up = math.ceil(WARM_UP * steps)
-    rate = keras.optimizers.schedules.CosineDecay(
-        schedule.learning_rate / warm_up,
-        decay_steps=max(1, steps - warm_up),
-        warmup_target=schedule.learning_rate,
-        warmup_steps=warm_up,
-    )
-    adam = keras.optimizers.AdamW(rate, weight_decay=schedule.weight_decay, beta_2=0.99)
-    adam.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
-    # Small gradients vanish in float16, which older GPUs use; bfloat16 has float32's range.
-    return keras.optimizers.LossScaleOptimizer(adam) if device.policy == "mixed_float16" else adam
-
-
 def _state(learner: Any) -> list[Any]:
-    return [*learner.network.variables, *learner.optimizer.variables, learner.seed.state]
+    fitted = learner.voter or learner.network
+    return [*fitted.variables, *learner.optimizer.variables, learner.seed.state]

@@ -13,14 +13,18 @@ layers = keras.layers
 Shape = tuple[int, ...]
 
 
-def fast(shape: Shape, classes: int) -> Any:
-    """A small residual network of plain convolutions, which int8 speeds up best."""
+def fast(shape: Shape, classes: int, *, pool: bool = False) -> Any:
+    """A small residual network of plain convolutions, which int8 speeds up best.
+
+    To `pool`, in place of a stride, takes half as much arithmetic again and misses less detail.
+    """
     pixels, x = _pixels(shape)
     x = convolve(x, 32, kernel=5, stride=2)
     while max(x.shape[1:3]) > 32:
         x = convolve(x, 32, stride=2)
     for filters, blocks in ((64, 1), (96, 2), (160, 1)):
-        x = convolve(x, filters, stride=2)
+        x = convolve(x, filters, stride=1 if pool else 2)
+        x = layers.MaxPooling2D(padding="same")(x) if pool else x
         for _ in range(blocks):
             x = residual(x, 2)
     return _logits(pixels, layers.GlobalAveragePooling2D()(x), classes)
@@ -97,10 +101,11 @@ def _logits(pixels: Any, features: Any, classes: int) -> Any:
     return keras.Model(pixels, layers.Dense(classes, dtype="float32")(features))
 
 
-_picture_net = partial(Net, augment=vary_pictures)
+_picture_net = partial(Net, augment=vary_pictures, schedule=Schedule(optimiser="muon"))
 
 FAST = _picture_net(fast)
-LARGE = _picture_net(large, schedule=Schedule(epochs=100, learning_rate=2e-3))
+FINE = _picture_net(partial(fast, pool=True))
+LARGE = _picture_net(large, schedule=Schedule(optimiser="muon", epochs=100, learning_rate=2e-3))
 FC = _picture_net(partial(plain, blocks=()))
 CNN1 = _picture_net(partial(plain, blocks=((32,),)))
 CNN3 = _picture_net(partial(plain, blocks=((32,), (64,), (128,))))

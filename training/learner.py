@@ -6,6 +6,7 @@ It is all Keras operations, so any backend compiles the whole step for its devic
 from collections.abc import Sequence
 from typing import Any
 
+from monitoring.errors import BadInput
 from training.backend import keras
 from training.balance import Balancing
 from training.debias import Debiasing
@@ -16,10 +17,16 @@ ops = keras.ops
 
 TEACHING_TEMPERATURE = 2.0
 TEACHERS_SHARE = 0.9
+VOTES_WEIGHT = 1.0
 
 
 class Learner(keras.Model):  # type: ignore[misc]
-    """Takes `{"arrays": …, "labels": …}`, gives logits, and adds its own loss."""
+    """Takes `{"arrays": …, "labels": …}`, gives logits, and adds its own loss.
+
+    With `answers`, a batch also has `"votes"`: each row's share of the votes for that many answers.
+    A second head, which is not kept, learns them from the network's last features. So the answers
+    need not be the classes, and they teach how alike items are where one label cannot.
+    """
 
     def __init__(
         self,
@@ -30,6 +37,7 @@ class Learner(keras.Model):  # type: ignore[misc]
         augment: Augment | None,
         teachers: Sequence[Any] = (),
         debiasing: Debiasing | None = None,
+        answers: int = 0,
     ) -> None:
         super().__init__(dtype="float32")
         self.network = network
@@ -38,19 +46,26 @@ class Learner(keras.Model):  # type: ignore[misc]
         self.debiasing = debiasing
         self.augment = augment if recipe.augment else None
         self.teachers = list(teachers)
+        self.voter = _with_second_head(network, answers) if answers else None
         self.seed = keras.random.SeedGenerator(recipe.seed)
         self.built = True
 
     def call(self, batch: dict[str, Any]) -> Any:
         arrays = batch["arrays"]
         targets = ops.one_hot(batch["labels"], len(self.balancing.prior), dtype="float32")
+        votes = batch.get("votes")
         if keras.backend.standardize_dtype(arrays.dtype) == "uint8":
             arrays = ops.cast(arrays, "float32")
             if self.augment:
                 arrays = self.augment(arrays, self.recipe, self.seed)
             if self.recipe.mixup:
-                arrays, targets = self._mix(arrays, targets)
-        logits = ops.cast(self.network(arrays, training=True), "float32")
+                arrays, targets, votes = self._mix(arrays, targets, votes)
+        if self.voter:
+            logits, voted = self.voter(arrays, training=True)
+            self.add_loss(-VOTES_WEIGHT * ops.mean(ops.sum(votes * ops.log_softmax(voted), axis=1)))
+        else:
+            logits = self.network(arrays, training=True)
+        logits = ops.cast(logits, "float32")
         adjusted = self.debiasing.adjusted(logits, batch["groups"]) if self.debiasing else logits
         losses = self._cross_entropy(adjusted, targets)
         if self.teachers:
@@ -61,14 +76,16 @@ class Learner(keras.Model):  # type: ignore[misc]
         self.add_loss(ops.mean(losses))
         return logits
 
-    def _mix(self, arrays: Any, targets: Any) -> tuple[Any, Any]:
+    def _mix(self, *columns: Any) -> list[Any]:
         """Mixup (Zhang et al. 2018): blend some rows with their neighbours, by up to half."""
-        draws = keras.random.uniform((2, ops.shape(arrays)[0], 1), dtype="float32", seed=self.seed)
+        draws = keras.random.uniform((2, ops.shape(columns[0])[0]), dtype="float32", seed=self.seed)
         share = ops.where(draws[0] < self.recipe.mixup, draws[1] / 2, 0.0)
-        return (
-            arrays + share[:, :, None, None] * (ops.roll(arrays, 1, axis=0) - arrays),
-            targets + share * (ops.roll(targets, 1, axis=0) - targets),
-        )
+
+        def blended(column: Any) -> Any:
+            by_row = ops.reshape(share, (-1, *[1] * (len(column.shape) - 1)))
+            return column + by_row * (ops.roll(column, 1, axis=0) - column)
+
+        return [None if column is None else blended(column) for column in columns]
 
     def _cross_entropy(self, logits: Any, targets: Any) -> Any:
         """Labels are smoothed towards the class mix: level smoothing would favour rare classes."""
@@ -97,3 +114,11 @@ class Learner(keras.Model):  # type: ignore[misc]
         taught = ops.stop_gradient(taught)
         divergence = ops.sum(ops.exp(taught) * (taught - learnt), axis=1)
         return TEACHING_TEMPERATURE**2 * ops.mean(divergence)
+
+
+def _with_second_head(network: Any, answers: int) -> Any:
+    last = network.layers[-1]
+    if not isinstance(last, keras.layers.Dense):
+        raise BadInput(f"--votes needs a net that ends in a Dense layer, not in {last.name}")
+    voted = keras.layers.Dense(answers, dtype="float32")(last.input)
+    return keras.Model(network.inputs[0], [network.outputs[0], voted])

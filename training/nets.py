@@ -16,6 +16,7 @@ Augment = Callable[[Any, Recipe, Any], Any]
 NETS = {
     "image": {
         "fast": "training.image_nets:FAST",
+        "fine": "training.image_nets:FINE",
         "large": "training.image_nets:LARGE",
         "fc": "training.image_nets:FC",
         "cnn1": "training.image_nets:CNN1",

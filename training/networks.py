@@ -26,7 +26,8 @@ def build(net: Net, spec: InputSpec, classes: int) -> Any:
             raise TypeError(f"it gives a {type(network).__name__}, not a keras.Model")
         if not network.built:
             inputs = keras.Input(spec.shape, dtype="float32" if spec.kind != "text" else "int32")
-            network = keras.Model(inputs, network(inputs))
+            steps = network.layers if isinstance(network, keras.Sequential) else [network]
+            network = keras.Sequential([inputs, *steps])
         network = without_softmax(network)
         shapes = network.input_shape[1:], network.output_shape[1:]
     except Exception as error:  # A user's builder may raise anything.

@@ -9,6 +9,7 @@ from monitoring.errors import BadInput, explain
 from service.inputs.kinds import ImageInput, InputSpec
 
 Balance = Literal["none", "trim", "oversample", "weights", "logit"]
+Optimiser = Literal["adamw", "muon"]
 
 FEWEST_STEPS = 1500
 MOST_EPOCHS = 200
@@ -16,10 +17,9 @@ SMALLEST_BATCH = 16
 
 
 class Schedule(BaseModel):
-    """AdamW, with a linear warm-up and a cosine decay to zero."""
-
     model_config = ConfigDict(frozen=True)
 
+    optimiser: Optimiser = "adamw"
     epochs: int = 30
     batch_size: int = 128
     learning_rate: float = 3e-3
@@ -36,6 +36,7 @@ class Recipe(BaseModel):
     balance: Balance = "logit"
     seed: int = Field(0, ge=0, lt=2**31)
 
+    optimiser: Optimiser | None = None
     epochs: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=2, le=65_536)
     learning_rate: float | None = Field(None, gt=0)
@@ -52,6 +53,7 @@ class Recipe(BaseModel):
     mirror: bool | None = None
     mixup: float = Field(0.0, ge=0, le=1)
     teachers: tuple[str, ...] = ()
+    votes: str | None = None
 
     debias: str | None = None
     debias_strength: float = Field(1.0, ge=0)

@@ -17,6 +17,7 @@ from service.inputs.kinds import InputSpec
 from training.backend import Device, choose_device
 from training.checkpoint import run_digest
 from training.data import Dataset, Examples, Prepared, prepare
+from training.data.votes import read_votes
 from training.fit import fit
 from training.fitted import Fitted, roster
 from training.input_choice import choose_input
@@ -72,14 +73,22 @@ def _fit(
     teachers = [_teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
     prepared = prepare(dataset, spec)
     items, held_out = prepared.train, _held_out(prepared)
+    votes = read_votes(Path(recipe.votes), items) if recipe.votes else None
     if work is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evenhand")
-        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, teachers)[:12]}"
+        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, teachers, votes)[:12]}"
     with _alone_in(work):
         print(f"Fitting {len(items):,} {_described(spec)} on {chosen}.", file=sys.stderr)
         try:
             network, fitted = fit(
-                items, held_out, spec, recipe, device=chosen, teachers=teachers, work=work
+                items,
+                held_out,
+                spec,
+                recipe,
+                device=chosen,
+                teachers=teachers,
+                votes=votes,
+                work=work,
             )
         except KeyboardInterrupt:
             print(f"\nStopped. The same command resumes from {work}.", end="", file=sys.stderr)

@@ -13,7 +13,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--name", help="The model's name in the store.")
 @click.option(
     "--net",
-    help="For pictures: fast (the default), large, fc, cnn1, cnn3, cnn6, stereotype or asl. "
+    help="For pictures: fast (the default), fine, large, fc, cnn1, cnn3, cnn6, stereotype or asl. "
     "Or your own builder, as FILE.py:FUNCTION.",
 )
 @click.option("--epochs", type=int, help="Default: the net's own, and more for a small set.")
@@ -44,9 +44,17 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     multiple=True,
     help="Distil from this model or --work folder. Repeat it for an ensemble.",
 )
+@click.option(
+    "--votes",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Also learn how several people labelled the items: a table of path and votes_… columns.",
+)
+@click.option(
+    "--optimiser", type=click.Choice(["adamw", "muon"]), help="Default: muon for pictures."
+)
 @click.option("--batch-size", type=int, help="Default: the net's own, and less for a small set.")
-@click.option("--learning-rate", type=float, help="AdamW's, at its peak. Default: the net's own.")
-@click.option("--weight-decay", type=float, help="AdamW's. Default: the net's own.")
+@click.option("--learning-rate", type=float, help="At its peak. Default: the net's own.")
+@click.option("--weight-decay", type=float, help="Default: the net's own.")
 @click.option("--smoothing", type=float, help="Label smoothing. Default: the net's own.")
 @click.option("--about", default="", help="Words for the model's card: its purpose and terms.")
 @click.option("--float", "in_float", is_flag=True, help="Serve float32 even if int8 is harmless.")

@@ -68,8 +68,7 @@ def read_sheet(
         if affectnet and all(map(table.find, published.BOX_COLUMNS)):
             sheet.boxes += map(",".join, zip(*map(table.texts, published.BOX_COLUMNS), strict=True))
         if sheet.holds == "path":
-            paths = table.texts(table.require(*PATH))
-            sheet.items += (path.replace("\\", "/").removeprefix("./") for path in paths)
+            sheet.items += paths_in(table)
         elif sheet.holds == "text":
             sheet.items += table.texts(table.require(*TEXT))
         else:
@@ -85,6 +84,12 @@ def read_sheet(
         sheet.rows += table.rows.tolist()
     sheet.labels = published.named(sheet.labels, numbered)
     return sheet
+
+
+def paths_in(table: Table) -> list[str]:
+    """With forward slashes, as a folder or a zip names its files."""
+    paths = table.texts(table.require(*PATH))
+    return [path.replace("\\", "/").removeprefix("./") for path in paths]
 
 
 def _holds(table: Table) -> str:

@@ -15,10 +15,11 @@ from training.backend import Device, keras
 from training.balance import balance
 from training.calibrate import calibrate
 from training.checkpoint import to_keep
-from training.fit import optimiser
+from training.fusing import fuse_batch_norm
 from training.learner import Learner
 from training.nets import NETS, find_net
 from training.networks import build
+from training.optimisers import optimiser
 from training.quantisation import harm
 from training.recipe import Recipe, Schedule
 
@@ -102,6 +103,7 @@ def test_lighting_varies_within_the_range_of_pixels_unless_it_is_off():
         ("fast", 12, 1),
         ("large", 13, 1),
         ("fc", 0, 3),
+        ("fine", 12, 1),
         ("cnn1", 1, 3),
         ("cnn3", 3, 3),
         ("cnn6", 6, 3),
@@ -127,6 +129,39 @@ def test_only_float16_scales_its_loss():
     for policy, scaled in (("mixed_float16", True), ("mixed_bfloat16", False), ("float32", False)):
         made = optimiser(Schedule(), steps=10, device=Device("T4", policy))
         assert isinstance(made, keras.optimizers.LossScaleOptimizer) is scaled
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (5, 5, 1, 32), (3, 16, 8)])
+def test_muon_moves_a_kernel_at_one_pace_in_every_direction(shape):
+    random = np.random.default_rng(0)
+    lopsided = random.normal(size=shape) * np.geomspace(1, 30, shape[-1])
+    kernel = keras.Variable(np.zeros(shape, np.float32))
+    made = optimiser(Schedule(optimiser="muon", learning_rate=1), steps=10, device=Device())
+    made.apply([keras.ops.array(lopsided, "float32")], [kernel])
+    step = kernel.numpy().reshape(-1, shape[-1])
+    paces = np.linalg.svd(step, compute_uv=False)
+    assert paces.max() < 2 * paces.min()
+    assert np.sqrt(np.mean(step**2)) == pytest.approx(0.2, rel=0.2), "about the size of Adam's step"
+    assert np.sum(step * lopsided.reshape(step.shape)) < 0
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": False}, {"axis": 1}, {"trainable": False}])
+def test_fused_batch_norm_fits_as_the_plain_one_does(options):
+    random = np.random.default_rng(0)
+    pictures, targets = random.normal(3, 2, (2, 64, 6, 6, 4)).astype(np.float32)
+    results = []
+    for fused in (False, True):
+        normalising = keras.layers.BatchNormalization(momentum=0.7, **options)
+        scaling = keras.layers.Dense(4, kernel_initializer="identity")
+        network = keras.Sequential([keras.Input((6, 6, 4)), scaling, normalising])
+        if fused:
+            fuse_batch_norm(network)
+        network.compile(keras.optimizers.SGD(0.5), "mse")
+        for _ in range(3):
+            network.train_on_batch(pictures, targets + pictures)
+        results.append([*network.get_weights(), network.predict_on_batch(pictures)])
+    for plain, fused in zip(*results, strict=True):
+        assert fused == pytest.approx(plain, rel=2e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize(("balanced", "kept"), [((0.5, 0.7, 0.6), 1), ((0.5, 0.605, 0.6), 2)])

@@ -1,6 +1,7 @@
 """`evenhand train`, from a folder of pictures to the artefact that is served."""
 
 import fcntl
+import importlib.util
 import json
 import os
 import signal
@@ -40,7 +41,7 @@ def test_it_learns_and_stores_how(trained, home):
     assert manifest.device == "CPU, tensorflow, float32"
     assert manifest.data.counts["train"] == {"across": 60, "down": 40, "slant": 20}
     assert [row["epoch"] for row in manifest.history] == list(range(1, 9))
-    assert None not in [value for name, value in manifest.recipe.items() if name != "debias"]
+    assert {name for name, value in manifest.recipe.items() if value is None} == {"debias", "votes"}
     assert manifest.recipe["mirror"] is False
     assert not list((home / "cache/evenhand").glob("stripes-*"))
 
@@ -151,6 +152,20 @@ def test_a_student_follows_its_teachers_over_its_labels(evenhand, trained, tmp_p
     assert student["history"][student["kept"]]["val_balanced_accuracy"] > 0.85
 
 
+@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+def test_each_backend_fits_in_bfloat16_and_tensorflow_exports_it(
+    evenhand, stripes, tmp_path, backend
+):
+    if not importlib.util.find_spec(backend):
+        pytest.skip(f"{backend} is not installed")
+    options = *SMALL, "--device", "cpu-bfloat16", "--epochs", 8, "--fit-only", "--work", tmp_path
+    command = [sys.executable, "-m", "evenhand", "train", stripes, *map(str, options)]
+    subprocess.run(command, check=True, env=os.environ | {"KERAS_BACKEND": backend})
+    said = evenhand("train", stripes, "--name", backend, "--fitted", tmp_path, "--float")
+    assert said["device"] == f"CPU, {backend}, mixed_bfloat16"
+    assert said["balanced_accuracy"] > 0.9
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -158,7 +173,7 @@ def test_a_student_follows_its_teachers_over_its_labels(evenhand, trained, tmp_p
         (("--name", "My Model"), "cannot name a model"),
         (("--epochs", 0), "epochs"),
         (("--learning-rate", "nan"), "learning_rate"),
-        (("--net", "resnet"), "choose fast, large"),
+        (("--net", "resnet"), "choose fast, fine, large"),
         (("--net", "absent.py:net"), "cannot be loaded"),
         (("--net", f"{BUILDERS}:absent"), "has no function"),
         (("--net", f"{BUILDERS}:raises"), "width"),

@@ -1,0 +1,37 @@
+"""Batch norm as one TensorFlow operation while a network is fitted.
+
+Keras spells it out in a dozen passes over the batch, which take a third of a step on a CPU.
+"""
+
+from functools import partial
+from typing import Any
+
+from training.backend import keras
+from training.networks import layers_within
+
+
+def fuse_batch_norm(network: Any) -> None:
+    """Its weights, its file and what it predicts stay as they are."""
+    if keras.backend.backend() != "tensorflow":
+        return
+    for layer in layers_within(network):
+        if type(layer) is keras.layers.BatchNormalization and layer.trainable and _usual(layer):
+            layer.call = partial(_normalise, layer)
+
+
+def _usual(layer: Any) -> bool:
+    return bool(layer.axis in (-1, 3) and layer.scale and layer.center and not layer.renorm)
+
+
+def _normalise(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    import tensorflow as tf
+
+    if not training or mask is not None or len(inputs.shape) != 4:
+        return type(layer).call(layer, inputs, training, mask)
+    scale, offset = (tf.cast(one.value, "float32") for one in (layer.gamma, layer.beta))
+    outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
+        tf.cast(inputs, layer.compute_dtype), scale, offset, epsilon=layer.epsilon
+    )
+    for moving, moment in zip((layer.moving_mean, layer.moving_variance), moments, strict=True):
+        moving.assign(moving.value * layer.momentum + moment * (1 - layer.momentum))
+    return outputs
