@@ -46,14 +46,17 @@ class Balancing:
             waiting = np.concatenate([waiting, self.epoch(number, seed=seed)])
 
 
-def balance(labels: NDArray[np.int32], classes: int, *, method: Balance, seed: int) -> Balancing:
+def balance(
+    labels: NDArray[np.int32], classes: int, *, method: Balance, seed: int, strength: float = 1.0
+) -> Balancing:
     """Every class must have a row.
 
     - `trim` cuts each class down to the median class's size, once, and keeps smaller ones whole.
     - `oversample` gives each class an equal share of an epoch of the usual length.
     - `weights` weighs each class's loss by the inverse of its share.
     - `logit` adds the logarithm of each class's share to its logit in the loss, so that the
-      network itself learns the answer for level classes (Menon et al. 2021).
+      network itself learns the answer for level classes (Menon et al. 2021). A `strength` under
+      1 scales that term, and so leaves the answer part of the way to the data's own class mix.
     """
     pools = [np.flatnonzero(labels == label) for label in range(classes)]
     if method == "trim":
@@ -67,5 +70,5 @@ def balance(labels: NDArray[np.int32], classes: int, *, method: Balance, seed: i
         quotas=tuple(quotas),
         prior=prior,
         weights=1 / (classes * prior) if method == "weights" else np.ones_like(prior),
-        offsets=np.log(prior) if method == "logit" else np.zeros_like(prior),
+        offsets=strength * np.log(prior) if method == "logit" else np.zeros_like(prior),
     )

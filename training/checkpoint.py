@@ -14,6 +14,7 @@ from monitoring.errors import BadInput
 from service.artefact import DAMAGED_ARRAYS, FORMAT
 from training.backend import Device, keras
 from training.data import Examples
+from training.guidance import Guidance
 from training.recipe import Recipe
 
 CHECKPOINT_FILE = "checkpoint.npz"
@@ -69,21 +70,15 @@ class Checkpoint:
 
 
 def run_digest(
-    train: Examples,
-    validation: Examples,
-    recipe: Recipe,
-    device: Device,
-    teachers: Sequence[Any],
-    votes: NDArray[np.float32] | None,
+    train: Examples, validation: Examples, recipe: Recipe, device: Device, guidance: Guidance
 ) -> str:
     """Of all that decides a fit's course. Another card of the same precision may take it up."""
     digest = hashlib.sha256(f"{recipe!r} {keras.backend.backend()} {device.policy}".encode())
     builder = Path((recipe.net or "").rpartition(":")[0])
     digest.update(builder.read_bytes() if builder.is_file() else b"")
-    taught = [weights for teacher in teachers for weights in teacher.get_weights()]
     groups = [column.codes for column in train.groups.values()] if recipe.debias else []
-    arrays = train.arrays, train.labels, validation.arrays, validation.labels, *taught, *groups
-    for array in arrays if votes is None else (*arrays, votes):
+    arrays = train.arrays, train.labels, validation.arrays, validation.labels, *groups
+    for array in (*arrays, *guidance.arrays()):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 

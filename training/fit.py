@@ -23,6 +23,7 @@ from training.data import Examples
 from training.debias import debias, error_gap
 from training.fitted import Fitted, roster
 from training.fusing import fuse_batch_norm
+from training.guidance import LABELS_ALONE, Guidance
 from training.learner import Learner
 from training.nets import default_net, find_net
 from training.networks import build, logits_of
@@ -41,16 +42,21 @@ def fit(
     recipe: Recipe,
     *,
     device: Device,
-    teachers: Sequence[Any] = (),
-    votes: NDArray[np.float32] | None = None,
+    guidance: Guidance = LABELS_ALONE,
     work: Path | None = None,
 ) -> tuple[Any, Fitted]:
     """The float32 network and its story. With a `work` folder, a stopped fit resumes."""
     net = find_net(recipe.net, spec.kind)
-    run = run_digest(train, validation, recipe, device, teachers, votes)
+    run = run_digest(train, validation, recipe, device, guidance)
     checkpoint = Checkpoint.resume(work, run)
     classes = len(train.classes)
-    balancing = balance(train.labels, classes, method=recipe.balance, seed=recipe.seed)
+    balancing = balance(
+        train.labels,
+        classes,
+        method=recipe.balance,
+        seed=recipe.seed,
+        strength=recipe.balance_strength,
+    )
     debiasing = debias(balancing, train, recipe.debias) if recipe.debias else None
     balancing = debiasing.balancing if debiasing else balancing
     schedule = recipe.schedule(net.schedule, rows=len(balancing))
@@ -64,7 +70,7 @@ def fit(
 
     columns: dict[str, NDArray[Any]] = {"arrays": train.arrays, "labels": train.labels}
     columns |= {"groups": debiasing.groups} if debiasing else {}
-    columns |= {} if votes is None else {"votes": votes}
+    columns |= {} if guidance.votes is None else {"votes": guidance.votes}
 
     def batches() -> Iterator[tuple[dict[str, Any]]]:
         for rows in balancing.batches(schedule.batch_size, seed=recipe.seed, skip=done * length):
@@ -73,15 +79,18 @@ def fit(
     keras.utils.set_random_seed(recipe.seed)
     with device.in_use():
         network = build(net, spec, classes)
-        fuse_batch_norm(network)
+        if guidance.first_weights:
+            _start_from(network, guidance.first_weights)
+        for one in (network, *guidance.teachers):
+            fuse_batch_norm(one)
         learner = Learner(
             network,
             recipe=recipe,
             balancing=balancing,
             augment=net.augment,
-            teachers=teachers,
+            teachers=guidance.teachers,
             debiasing=debiasing,
-            answers=0 if votes is None else votes.shape[1],
+            answers=0 if guidance.votes is None else guidance.votes.shape[1],
         )
         learner.compile(
             optimizer=optimiser(schedule, steps=rounds * length, device=device),
@@ -170,6 +179,13 @@ def _validate(network: Any, validation: Examples, attribute: str | None) -> dict
         "val_noise": math.sqrt(variance) / len(recalls),
         **({"val_gap": error_gap(log, attribute)} if attribute else {}),
     }
+
+
+def _start_from(network: Any, weights: Sequence[NDArray[Any]]) -> None:
+    try:
+        network.set_weights(weights)
+    except ValueError:
+        raise BadInput("the net has changed since the fit that --start-from names") from None
 
 
 def _state(learner: Any) -> list[Any]:

@@ -43,6 +43,13 @@ class Fitted(BaseModel):
             raise BadInput(f"the fit in {folder} is from a newer Evenhand: upgrade Evenhand")
         return fitted
 
+    def check_items(self, train: Examples, folder: Path) -> None:
+        if (self.classes, self.roster) != (train.classes, roster(train)):
+            raise BadInput(
+                f"the network in {folder} was fitted on other items, so this validation split may "
+                "not be held out: give the same DATA, --merge and --subject"
+            )
+
     def save(self, folder: Path) -> None:
         (folder / FITTED_FILE).write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
 

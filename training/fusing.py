@@ -11,11 +11,11 @@ from training.networks import layers_within
 
 
 def fuse_batch_norm(network: Any) -> None:
-    """Its weights, its file and what it predicts stay as they are."""
+    """Its weights and its file stay as they are."""
     if keras.backend.backend() != "tensorflow":
         return
     for layer in layers_within(network):
-        if type(layer) is keras.layers.BatchNormalization and layer.trainable and _usual(layer):
+        if type(layer) is keras.layers.BatchNormalization and _usual(layer):
             layer.call = partial(_normalise, layer)
 
 
@@ -26,12 +26,17 @@ def _usual(layer: Any) -> bool:
 def _normalise(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
     import tensorflow as tf
 
-    if not training or mask is not None or len(inputs.shape) != 4:
+    if mask is not None or len(inputs.shape) != 4:
         return type(layer).call(layer, inputs, training, mask)
-    scale, offset = (tf.cast(one.value, "float32") for one in (layer.gamma, layer.beta))
+    learning = bool(training and layer.trainable)
+    moving = layer.moving_mean, layer.moving_variance
     outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
-        tf.cast(inputs, layer.compute_dtype), scale, offset, epsilon=layer.epsilon
+        tf.cast(inputs, layer.compute_dtype),
+        *(one.value for one in (layer.gamma, layer.beta, *(() if learning else moving))),
+        epsilon=layer.epsilon,
+        is_training=learning,
     )
-    for moving, moment in zip((layer.moving_mean, layer.moving_variance), moments, strict=True):
-        moving.assign(moving.value * layer.momentum + moment * (1 - layer.momentum))
+    if learning:
+        for mean, moment in zip(moving, moments, strict=True):
+            mean.assign(mean.value * layer.momentum + moment * (1 - layer.momentum))
     return outputs

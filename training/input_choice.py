@@ -65,3 +65,10 @@ def are_faces(files: list[bytes]) -> bool:
     """Whether most of these pictures are one cropped face."""
     spec = ImageInput(faces=True)
     return bool(np.mean([len(find_faces(file, spec)) == 1 for file in files]) > FACES_SHARE)
+
+
+def described(spec: InputSpec) -> str:
+    if spec.kind != "image":
+        return "clips" if spec.kind == "speech" else "texts"
+    colours = f"{'equalised ' * spec.equalise}{'grey' if spec.channels == 1 else 'colour'}"
+    return f"{colours} {'faces' if spec.faces else 'pictures'} of {spec.width}×{spec.height}"

@@ -97,11 +97,15 @@ class Learner(keras.Model):  # type: ignore[misc]
         return -ops.sum(targets * weights * ops.log_softmax(logits + offsets), axis=1)
 
     def _disagreement(self, logits: Any, arrays: Any) -> Any:
-        """Distillation (Hinton et al. 2015), with the teachers shown the very same pictures.
+        """Distillation (Hinton et al. 2015), with the teachers shown the same varied pictures.
 
         They share out the batch. The gradient is linear in a teacher's probabilities, so on
-        average it is that of their ensemble, at the cost of one teacher.
+        average it is that of their ensemble, at the cost of one teacher. For the same reason, where
+        pictures may be mirrored, the teachers see half of them so: both views are then averaged.
         """
+        if self.recipe.mirror:
+            coins = keras.random.uniform((ops.shape(arrays)[0], 1, 1, 1), seed=self.seed)
+            arrays = ops.where(coins < 0.5, ops.flip(arrays, axis=2), arrays)
         turns = [slice(first, None, len(self.teachers)) for first in range(len(self.teachers))]
         opinions = [
             ops.cast(teacher(arrays[turn], training=False), "float32")

@@ -34,6 +34,7 @@ class Recipe(BaseModel):
 
     net: str | None = None
     balance: Balance = "logit"
+    balance_strength: float = Field(1.0, ge=0, le=1)
     seed: int = Field(0, ge=0, lt=2**31)
 
     optimiser: Optimiser | None = None
@@ -54,6 +55,7 @@ class Recipe(BaseModel):
     mixup: float = Field(0.0, ge=0, le=1)
     teachers: tuple[str, ...] = ()
     votes: str | None = None
+    start_from: str | None = None
 
     debias: str | None = None
     debias_strength: float = Field(1.0, ge=0)

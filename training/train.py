@@ -8,20 +8,22 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from monitoring.errors import BadInput
 from service import store
 from service.artefact import NETWORK_FILE, Manifest
-from service.inputs.kinds import InputSpec
-from training.backend import Device, choose_device
+from training.backend import choose_device
 from training.checkpoint import run_digest
 from training.data import Dataset, Examples, Prepared, prepare
 from training.data.votes import read_votes
+from training.earlier import first_weights, teacher
 from training.fit import fit
-from training.fitted import Fitted, roster
-from training.input_choice import choose_input
-from training.networks import layers_within, load_network
+from training.fitted import Fitted
+from training.guidance import Guidance
+from training.input_choice import choose_input, described
+from training.nets import default_net
+from training.networks import load_network
 from training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -70,25 +72,23 @@ def _fit(
     """Without `work`, into a folder of the user's cache that is the same for the same run."""
     chosen = choose_device(device)
     spec = choose_input(dataset, recipe)
-    teachers = [_teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
+    teachers = [teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
     prepared = prepare(dataset, spec)
     items, held_out = prepared.train, _held_out(prepared)
-    votes = read_votes(Path(recipe.votes), items) if recipe.votes else None
+    start, net = recipe.start_from, recipe.net or default_net(spec.kind)
+    guidance = Guidance(
+        teachers,
+        votes=read_votes(Path(recipe.votes), items) if recipe.votes else None,
+        first_weights=first_weights(Path(start), items, spec, net) if start else (),
+    )
     if work is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evenhand")
-        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, teachers, votes)[:12]}"
+        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, guidance)[:12]}"
     with _alone_in(work):
-        print(f"Fitting {len(items):,} {_described(spec)} on {chosen}.", file=sys.stderr)
+        print(f"Fitting {len(items):,} {described(spec)} on {chosen}.", file=sys.stderr)
         try:
             network, fitted = fit(
-                items,
-                held_out,
-                spec,
-                recipe,
-                device=chosen,
-                teachers=teachers,
-                votes=votes,
-                work=work,
+                items, held_out, spec, recipe, device=chosen, guidance=guidance, work=work
             )
         except KeyboardInterrupt:
             print(f"\nStopped. The same command resumes from {work}.", end="", file=sys.stderr)
@@ -110,11 +110,7 @@ def _export(
     from training.export import export, provenance
 
     fitted = Fitted.open(work)
-    if (fitted.classes, fitted.roster) != (prepared.train.classes, roster(prepared.train)):
-        raise BadInput(
-            f"the network in {work} was fitted on other items, so this validation split may not "
-            "be held out: give the same DATA, --merge and --subject"
-        )
+    fitted.check_items(prepared.train, work)
     splits = {"train": prepared.train, "validation": prepared.validation, "test": prepared.test}
     manifest = Manifest(
         name=name,
@@ -138,35 +134,6 @@ def _export(
 
 def _held_out(prepared: Prepared) -> Examples:
     return prepared.validation[~prepared.validation.leaked]
-
-
-def _teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: Device) -> Any:
-    """From a fitted folder or the store, frozen and in the device's precision."""
-    about: Fitted | Manifest
-    if Path(name).is_dir() and name != store.BUNDLED:
-        folder, about = Path(name), Fitted.open(Path(name))
-    else:
-        artefact = store.find(name)
-        folder, about = artefact.folder, artefact.manifest
-    if about.classes != classes:
-        raise BadInput(f"the teacher {name} has other classes: {', '.join(about.classes)}")
-    if about.input != spec:
-        raise BadInput(
-            f"the teacher {name} takes {_described(about.input)}, not {_described(spec)}"
-        )
-    with device.in_use():
-        teacher = load_network(folder)
-    teacher.trainable = False
-    for layer in list(layers_within(teacher))[:-1]:
-        layer.dtype_policy = device.policy
-    return teacher
-
-
-def _described(spec: InputSpec) -> str:
-    if spec.kind != "image":
-        return "clips" if spec.kind == "speech" else "texts"
-    colours = f"{'equalised ' * spec.equalise}{'grey' if spec.channels == 1 else 'colour'}"
-    return f"{colours} {'faces' if spec.faces else 'pictures'} of {spec.width}×{spec.height}"
 
 
 @contextmanager

@@ -24,6 +24,9 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     type=click.Choice(["none", "trim", "oversample", "weights", "logit"]),
     help="How to keep large classes from drowning small ones. Default: logit.",
 )
+@click.option(
+    "--balance-strength", type=float, help="How far `logit` levels the classes, 0 to 1. Default: 1."
+)
 @column_options
 @click.option("--debias", metavar="COL", help="Close the gap in errors between these groups.")
 @click.option("--debias-strength", type=float, help="The gap's weight in the loss.")
@@ -43,6 +46,9 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     metavar="MODEL",
     multiple=True,
     help="Distil from this model or --work folder. Repeat it for an ensemble.",
+)
+@click.option(
+    "--start-from", metavar="DIR", help="Go on from the weights in a finished --work folder."
 )
 @click.option(
     "--votes",
@@ -100,6 +106,8 @@ def command(
     recipe = Recipe.of(**choices)
     if fitted and recipe != Recipe():
         raise click.UsageError("--fitted exports weights as they are: it takes no fitting options")
+    if choices["balance_strength"] is not None and recipe.balance != "logit":
+        raise click.UsageError("--balance-strength goes with --balance logit only")
     if recipe.debias and recipe.debias not in groups:
         groups = (*groups, recipe.debias)
     dataset = open_dataset(data, merge=merge, groups=groups, subject=subject)

@@ -30,7 +30,7 @@ def read_votes(file: Path, items: Examples) -> NDArray[np.float32]:
             f"{table.listing()}"
         )
     counts = np.nan_to_num(np.column_stack([table.numbers(table.require(n)) for n in names]))
-    table.refuse((counts < 0).any(axis=1), "a count of votes is below zero")
+    table.refuse(counts.min(axis=1) < 0, "a count of votes is below zero")
 
     places = {path: place for place, path in enumerate(dict.fromkeys(items.paths))}
     totals = np.zeros((len(places) + 1, len(names)))

@@ -49,17 +49,18 @@ def test_batches_after_a_skip_are_those_of_an_unbroken_run(size, skip):
 
 
 @pytest.mark.parametrize(
-    ("method", "shares"),
+    ("method", "strength", "shares"),
     [
-        ("none", [0.7, 0.25, 0.05]),
-        ("trim", [5 / 11, 5 / 11, 1 / 11]),
-        ("oversample", [1 / 3] * 3),
-        ("weights", [1 / 3] * 3),
-        ("logit", [1 / 3] * 3),
+        ("none", 1, [0.7, 0.25, 0.05]),
+        ("trim", 1, [5 / 11, 5 / 11, 1 / 11]),
+        ("oversample", 1, [1 / 3] * 3),
+        ("weights", 1, [1 / 3] * 3),
+        ("logit", 1, [1 / 3] * 3),
+        ("logit", 0.5, [0.536, 0.320, 0.143]),  # in proportion to the roots of the counts
     ],
 )
-def test_what_a_network_learns_to_say_when_the_input_tells_nothing(method, shares):
-    balancing = balance(LABELS, 3, method=method, seed=0)
+def test_what_a_network_learns_to_say_when_the_input_tells_nothing(method, strength, shares):
+    balancing = balance(LABELS, 3, method=method, seed=0, strength=strength)
     network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(3)])
     learner = Learner(network, recipe=Recipe(smoothing=0.1), balancing=balancing, augment=None)
     learner.compile(optimizer=keras.optimizers.SGD(2.0))
@@ -67,6 +68,30 @@ def test_what_a_network_learns_to_say_when_the_input_tells_nothing(method, share
     for _ in range(100):
         learner.train_on_batch({"arrays": np.zeros((len(labels), 1), np.float32), "labels": labels})
     assert softmax(network.get_weights()[1]) == pytest.approx(shares, abs=0.005)
+
+
+@pytest.mark.parametrize(("mirror", "share"), [(False, 0.88), (True, 0.5)])
+def test_a_student_learns_its_teachers_mean_over_both_views_if_it_may_mirror(mirror, share):
+    def net(kernel):
+        dense = keras.layers.Dense(2, kernel_initializer=keras.initializers.Constant(kernel))
+        return keras.Sequential([keras.Input((1, 2, 1)), keras.layers.Flatten(), dense])
+
+    student, teacher = net(np.zeros((2, 2))), net(2 * np.eye(2))
+    teacher.trainable = False
+    labels = np.arange(2000, dtype=np.int32) % 2
+    learner = Learner(
+        student,
+        recipe=Recipe(mirror=mirror),
+        balancing=balance(labels, 2, method="none", seed=0),
+        augment=None,
+        teachers=[teacher],
+    )
+    learner.compile(optimizer=keras.optimizers.SGD(0.2))
+    lit_on_the_left = np.tile(np.array([1, 0], np.uint8).reshape(1, 1, 2, 1), (2000, 1, 1, 1))
+    for _ in range(100):
+        learner.train_on_batch({"arrays": lit_on_the_left, "labels": labels})
+    said = softmax(student.predict_on_batch(lit_on_the_left[:1].astype(np.float32))[0])
+    assert said[0] == pytest.approx(share, abs=0.05)
 
 
 def varied(pictures, **choices):

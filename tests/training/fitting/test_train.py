@@ -41,7 +41,8 @@ def test_it_learns_and_stores_how(trained, home):
     assert manifest.device == "CPU, tensorflow, float32"
     assert manifest.data.counts["train"] == {"across": 60, "down": 40, "slant": 20}
     assert [row["epoch"] for row in manifest.history] == list(range(1, 9))
-    assert {name for name, value in manifest.recipe.items() if value is None} == {"debias", "votes"}
+    unused = {name for name, value in manifest.recipe.items() if value is None}
+    assert unused == {"debias", "votes", "start_from"}
     assert manifest.recipe["mirror"] is False
     assert not list((home / "cache/evenhand").glob("stripes-*"))
 
@@ -152,6 +153,21 @@ def test_a_student_follows_its_teachers_over_its_labels(evenhand, trained, tmp_p
     assert student["history"][student["kept"]]["val_balanced_accuracy"] > 0.85
 
 
+def test_a_fit_starts_from_another_only_of_its_own_net_and_items(
+    evenhand, fitted, stripes, tmp_path
+):
+    options, work = fitted
+    starting = "--start-from", work, "--learning-rate", 1e-9, "--seed", 5
+    evenhand(*options, tmp_path / "next", *starting)
+    before, after = (load_network(one).get_weights()[0] for one in (work, tmp_path / "next"))
+    assert after == pytest.approx(before, abs=1e-6)
+    refused = *options, tmp_path / "no", *starting
+    assert "builders.py:small, not fc" in evenhand.refusal(*refused, "--net", "fc")
+    assert "32×32, not grey pictures of 24×24" in evenhand.refusal(*refused, "--size", 24)
+    other = write(tmp_path / "other", class_files((20, 20, 20), seed=2))
+    assert "other items" in evenhand.refusal("train", other, *refused[2:])
+
+
 @pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
 def test_each_backend_fits_in_bfloat16_and_tensorflow_exports_it(
     evenhand, stripes, tmp_path, backend
@@ -182,6 +198,8 @@ def test_each_backend_fits_in_bfloat16_and_tensorflow_exports_it(
         (("--net", f"{BUILDERS}:with_lambda"), "holds no code"),
         (("--net", f"{BUILDERS}:with_own_activation"), "holds no code"),
         (("--teacher", "faces"), "other classes"),
+        (("--start-from", "absent"), "no finished fit"),
+        (("--balance", "none", "--balance-strength", 0.5), "logit only"),
         (("--fit-only",), "needs --work"),
         (("--fitted", "anywhere"), "no fitting options"),
         ((*SMALL, "--learning-rate", 1e30), "lower --learning-rate"),
