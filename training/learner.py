@@ -16,7 +16,7 @@ from training.recipe import Recipe
 ops = keras.ops
 
 TEACHING_TEMPERATURE = 2.0
-TEACHERS_SHARE = 0.9
+TEACHERS_SHARE = 0.5
 VOTES_WEIGHT = 1.0
 
 

@@ -39,7 +39,7 @@ def test_a_bento_counts_exactly_stays_silent_and_then_sees_a_collapse(data, tmp_
 
         seen = [(a["label"], row[1], row[2]) for a, row in zip(answers, rows, strict=True)]
         errors = [(true, site) for said, true, site in seen if said != true]
-        assert 1 - len(errors) / len(rows) >= 0.65
+        assert 1 - len(errors) / len(rows) >= 0.70
         assert {said for said, _, _ in seen} == {true for _, true, _ in seen}
         for metric, sent in {
             "predictions": [(said, site) for said, _, site in seen],

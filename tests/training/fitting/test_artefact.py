@@ -77,6 +77,8 @@ def test_the_bundled_models_page_has_its_figures(evenhand, data):
     page = (store.BUNDLED_FOLDER.parents[2] / "docs/faces.md").read_text()
     scored = evenhand("evaluate", "faces", data / "fer2013.zip")
     assert f"`{scored['model']}`" in page
+    assert scored["balanced_accuracy"] >= 0.68
+    assert min(scored["recall"].values()) >= 0.5
     for row, figures in (("Whole split", scored), ("Leak-free", scored["leak_free"])):
         quoted = re.findall(r"([\d.]+)%", re.search(rf"\| {row} .*", page)[0])[:2]
         measured = 100 * figures["accuracy"], 100 * figures["balanced_accuracy"]

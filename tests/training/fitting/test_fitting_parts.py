@@ -70,7 +70,7 @@ def test_what_a_network_learns_to_say_when_the_input_tells_nothing(method, stren
     assert softmax(network.get_weights()[1]) == pytest.approx(shares, abs=0.005)
 
 
-@pytest.mark.parametrize(("mirror", "share"), [(False, 0.88), (True, 0.5)])
+@pytest.mark.parametrize(("mirror", "share"), [(False, 0.72), (True, 0.5)])
 def test_a_student_learns_its_teachers_mean_over_both_views_if_it_may_mirror(mirror, share):
     def net(kernel):
         dense = keras.layers.Dense(2, kernel_initializer=keras.initializers.Constant(kernel))
