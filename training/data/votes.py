@@ -23,7 +23,7 @@ def read_votes(file: Path, items: Examples) -> NDArray[np.float32]:
     """
     table = read_table(file, expect=PATH)
     paths = paths_in(table)
-    names = [name for name in table.names if fold(name).startswith(PREFIX)]
+    names = sorted((name for name in table.names if fold(name).startswith(PREFIX)), key=fold)
     if len(names) < 2:
         raise BadInput(
             f"{file} needs a column for each answer, such as {PREFIX}cat and {PREFIX}dog; "

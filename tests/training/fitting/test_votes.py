@@ -38,7 +38,7 @@ def read(prepared, tmp_path):
     [
         "path,votes_a,votes_b\n{second},0,7\n{first},3,1\n{held_out},5,5\n",
         "Ratings\n\nFile Name;Votes A;VOTES-B;note\n./{second};;7;x\n\n{windows};0,75;0,25;y\n",
-        "path,votes_a,votes_b\n{first},1,0\n{first},2,0\n{second},0,1\n{first},0,1\n",
+        "votes_b,votes_a,path\n0,1,{first}\n0,2,{first}\n1,0,{second}\n1,0,{first}\n",
     ],
     ids=["clean", "from a spreadsheet", "a row for each rater"],
 )
