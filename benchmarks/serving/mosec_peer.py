@@ -16,7 +16,7 @@ class Worker(mosec.Worker):
         self.classify = classifier(os.environ["BENCHMARK_ENGINE"])
 
     def deserialize(self, data):
-        return data
+        return bytes(data)  # mosec hands over a bytearray
 
     def serialize(self, data):
         return orjson.dumps(data)
