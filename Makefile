@@ -1,5 +1,6 @@
 # Each target sets up what it needs in .venv, at the versions in constraints.txt.
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
@@ -21,18 +22,20 @@ benchmark: .venv/benchmark
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --extra benchmark --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --upgrade \
+		--python-version $(VERSION) --no-header --no-annotate --output-file constraints.txt
 
 .venv/serving: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[heic]"
 	@touch $@
 
 .venv/dev .venv/benchmark: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[$(@F)]"
 	@touch $@
 
-$(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Evenhand needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+$(BIN)/uv: .python-version
+	@$(PYTHON) --version 2>&1 | grep -q "^Python $(VERSION)\." || \
+		{ echo "Evenhand needs Python $(VERSION). If yours has another name: make PYTHON=PATH"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	@touch $@

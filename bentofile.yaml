@@ -1,5 +1,5 @@
 # `bentoml serve` and `bentoml build` take the bundled model, or `--arg model=NAME:VERSION`.
-service: service.bento:Classifier
+service: evenhand.service.bento.definition:Classifier
 include:
   - /evenhand/
   - /monitoring/

@@ -21,7 +21,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from training.columns import columns
+from evenhand.core.text_table import text_table
 
 TIMES = 10
 
@@ -74,7 +74,9 @@ def main() -> None:
         rows = [measure(data)]
         enlarge(data, larger := Path(temporary, "larger.zip"))
         rows.append(measure(larger))
-    print(columns(["pictures", "leaked into test", "time", "CPU", "memory", "Pillow alone"], *rows))
+    print(
+        text_table(["pictures", "leaked into test", "time", "CPU", "memory", "Pillow alone"], *rows)
+    )
 
 
 if __name__ == "__main__":

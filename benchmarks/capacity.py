@@ -16,8 +16,8 @@ import psutil
 import redis
 
 from benchmarks.serving.load import inputs, wrk
-from service.demo.scenes import SITES
-from tests.servers import free_port, serve, wait_for
+from evenhand.demo.scenes import SITES
+from harness.servers import free_port, serve, wait_for
 
 REPLICAS = 100
 IDLE_SECONDS = 10

@@ -10,11 +10,9 @@ from pathlib import Path
 
 import bentoml
 
-import service
 from evenhand import Client
-from tests.servers import serve
-
-FACE = Path(service.__file__).with_name("sample.png")
+from evenhand.service.bento.welcome import SAMPLE
+from harness.servers import serve
 
 
 def microseconds(work: Callable[[], object], times: int, then: Callable[[], object] = int) -> str:
@@ -45,11 +43,11 @@ def main() -> None:
         Client(server.url) as ours,
         bentoml.SyncHTTPClient(server.url) as theirs,
     ):
-        classes, face = ours.model().classes, FACE.read_bytes()
+        classes, face = ours.model().classes, SAMPLE.read_bytes()
         options = {"url": server.url, "classes": classes, "log_path": scratch}
         rows = {
-            "`Client.predict`": microseconds(lambda: ours.predict(FACE), 1_000),
-            "`bentoml.SyncHTTPClient.predict`": microseconds(lambda: theirs.predict(FACE), 1_000),
+            "`Client.predict`": microseconds(lambda: ours.predict(SAMPLE), 1_000),
+            "`bentoml.SyncHTTPClient.predict`": microseconds(lambda: theirs.predict(SAMPLE), 1_000),
             "`Client.predict_batch` of 25": microseconds(
                 lambda: ours.predict_batch([face] * 25), 50
             ),

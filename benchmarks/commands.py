@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 from benchmarks.serving.load import DATA
-from tests.servers import BIN, environment
+from harness.servers import BIN, environment
 
 IMAGES = 2000
 ROWS = 100_000

@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitoring.figures import Rate, figures
-from monitoring.figures.intervals import Floats, anytime_interval, fixed_interval
-from monitoring.figures.recent import WINDOW_ROWS
-from monitoring.figures.summary import summarise
-from monitoring.figures.tally import Tally
-from monitoring.log import Log
+from evenhand.core.metrics import Rate, figures
+from evenhand.core.metrics.intervals import Floats, anytime_interval, fixed_interval
+from evenhand.core.metrics.recent import WINDOW_ROWS
+from evenhand.core.metrics.summary import summarise
+from evenhand.core.metrics.tally import Tally
+from evenhand.core.prediction_log import PredictionLog
 
 Interval = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
@@ -58,9 +58,9 @@ def clustered(
         wrong = (random.random(len(subject)) < own[subject]).astype(np.int32)
         rates = {"classes": ("a", "b"), "predicted": wrong, "label": np.zeros_like(wrong)}
         tally = Tally(("a", "b"))
-        tally.add_labels(Log(**rates, subject=subject.astype(np.uint64) + 1))
+        tally.add_labels(PredictionLog(**rates, subject=subject.astype(np.uint64) + 1))
         found: dict[str, Rate] = {
-            "subjects ignored": figures(Log(**rates)).error,
+            "subjects ignored": figures(PredictionLog(**rates)).error,
             "fixed": summarise(tally).error,
             "anytime": summarise(tally, intervals="anytime").error,
         }

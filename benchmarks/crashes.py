@@ -26,10 +26,10 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitoring.live.loop import COMMIT_SECONDS
-from service.welcome import SAMPLE
-from tests.redis_server import RedisServer
-from tests.servers import free_port, serve, wait_for
+from evenhand.monitoring.daemon.loop import COMMIT_SECONDS
+from evenhand.service.bento.welcome import SAMPLE
+from harness.redis_server import RedisServer
+from harness.servers import free_port, serve, wait_for
 
 TARGETS = ("worker", "monitor", "supervisor", "all")
 FAILURES = (
@@ -78,7 +78,11 @@ class Node:
     def _monitors(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
             family = psutil.Process(self.server.process.pid).children(recursive=True)
-            return [one for one in family if _alive(one) and "monitoring.live" in one.cmdline()]
+            return [
+                one
+                for one in family
+                if _alive(one) and "evenhand.monitoring.daemon" in one.cmdline()
+            ]
         return []
 
 

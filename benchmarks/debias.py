@@ -15,10 +15,10 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from service.inputs.kinds import SpeechInput
-from training.data import Examples, open_dataset
-from training.data.examples import decode
-from training.recipe import Recipe
+from evenhand.service.inputs.kinds import SpeechInput
+from evenhand.training.data import Examples, open_dataset
+from evenhand.training.data.examples import decode
+from evenhand.training.recipe import Recipe
 
 RARE_IN_MEN = ("fear", "happy", "sad")
 ONE_IN = 20
@@ -54,9 +54,9 @@ def lopsided(clips: Examples) -> NDArray[np.bool_]:
 def predict_fold(
     file: Path, data: str, method: str, held_out: NDArray[np.bool_], recipe: Recipe
 ) -> None:
-    from training.backend import choose_device
-    from training.fit import fit
-    from training.networks import logits_of
+    from evenhand.training.backend import choose_device
+    from evenhand.training.fitting.loop import fit
+    from evenhand.training.models.building import logits_of
 
     train = _clips[~held_out & (lopsided(_clips) | (data == "natural"))]
     recipe = recipe.model_copy(update={"debias": "sex" if method == "debiased" else None})

@@ -17,16 +17,16 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from service.inputs.kinds import InputSpec
-from training.backend import Device, choose_device, keras
-from training.columns import columns
-from training.data import Examples, open_dataset, prepare
-from training.fit import fit
-from training.input_choice import choose_input
-from training.nets import find_net
-from training.networks import build
-from training.optimisers import optimiser
-from training.recipe import Recipe
+from evenhand.core.text_table import text_table
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.training.backend import Device, choose_device, keras
+from evenhand.training.data import Examples, open_dataset, prepare
+from evenhand.training.fitting.loop import fit
+from evenhand.training.fitting.optimisers import optimiser
+from evenhand.training.models.building import build
+from evenhand.training.models.input_choice import choose_input
+from evenhand.training.models.registry import find_net
+from evenhand.training.recipe import Recipe
 
 BATCH = 128
 
@@ -83,7 +83,7 @@ def main() -> None:
     rates = {name: len(train) / median(each) for name, each in seconds.items()}
     peer = rates["bare model.fit"]
     rows = ([name, f"{rate:,.0f}", f"{rate / peer:.0%}"] for name, rate in rates.items())
-    print(columns([str(device), "items/s", "of bare"], *rows))
+    print(text_table([str(device), "items/s", "of bare"], *rows))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,11 @@ from PIL import Image
 
 from benchmarks.serving.load import inputs, typical
 from evenhand import AsyncClient, Client
-from service import store
-from service.engine import Engine
-from tests.servers import Server, serve, wait_for
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.faces import find_faces
+from evenhand.service.model import store
+from evenhand.service.model.engine import Engine
+from harness.servers import Server, serve, wait_for
 
 SECONDS = 3
 WORKERS = 2
@@ -44,7 +46,10 @@ def in_turn(work: Callable[[], object], repeats: int = 9) -> float:
 
 def bare_engine(files: list[bytes]) -> float:
     artefact = store.find("faces")
-    engine, arrays = Engine(artefact), [artefact.manifest.input.decode(f).array for f in files]
+    engine, arrays = (
+        Engine(artefact),
+        [decoder_for(artefact.manifest.input).decode(f).array for f in files],
+    )
     return in_turn(lambda: engine.logits(arrays)) * len(arrays)
 
 
@@ -83,7 +88,7 @@ def photos(server: Server, files: list[bytes]) -> None:
         rate = in_turn(
             lambda p=photo: server.http.post("/predict/faces", content=p).json()["faces"]
         )
-        alone = in_turn(lambda p=photo: spec.find_faces(p))
+        alone = in_turn(lambda p=photo: find_faces(p, spec))
         row(f"`/predict/faces`, {width}×{height}", rate, "photos", "the detector alone", alone)
 
 

@@ -20,10 +20,11 @@ import numpy as np
 import orjson
 import psutil
 
-from monitoring.events import Context, ModelVersion
-from monitoring.recorder import Recorder
-from monitoring.settings import Settings
-from service import store
+from evenhand.core.model_version import ModelVersion
+from evenhand.core.settings import Settings
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.monitoring.worker.recorder import Recorder
+from evenhand.service.model import store
 
 BATCH = 8
 """About what a worker gathers in one turn at 32 connections."""
@@ -42,15 +43,17 @@ class Bench:
         self.catch_up()
         (self.monitor,) = psutil.Process().children()
 
-    def draw(self, count: int, *, named: bool) -> tuple[list[Context], np.ndarray, list[str]]:
+    def draw(self, count: int, *, named: bool) -> tuple[list[InputContext], np.ndarray, list[str]]:
         assert self._log.scores is not None
         assert self._log.label is not None
         drawn = self._random.integers(len(self._log), size=count)
         numbers, self.rows = range(self.rows, self.rows + count), self.rows + count
         contexts = [
-            Context((("lighting", "normal"), ("site", f"s{n % 5}")), f"p{n // 3}", f"2027/{n}.jpg")
+            InputContext(
+                (("lighting", "normal"), ("site", f"s{n % 5}")), f"p{n // 3}", f"2027/{n}.jpg"
+            )
             if named
-            else Context((("lighting", "normal"),))
+            else InputContext((("lighting", "normal"),))
             for n in numbers
         ]
         truths = [self._log.classes[code] for code in self._log.label[drawn].tolist()]

@@ -18,8 +18,8 @@ from zlib import crc32
 
 import numpy as np
 
-from training.data import Dataset, open_dataset
-from training.data.dataset import SPLITS, TEST, TRAIN
+from evenhand.training.data import Dataset, open_dataset
+from evenhand.training.data.dataset import SPLITS, TEST, TRAIN
 
 COMMON = ("happy", "neutral")
 SHARE = 0.97
@@ -45,7 +45,7 @@ def write_manifest(source: Path, folder: Path, *, throughout: bool = True) -> Pa
 
 
 def until_the_alert(dataset: Dataset, folder: Path) -> str:
-    from tests.servers import serve
+    from harness.servers import serve
 
     order = np.random.default_rng(0).permutation(len(dataset))
     with serve(folder, model="lopsided", workers=1) as server:
@@ -68,7 +68,7 @@ def until_the_alert(dataset: Dataset, folder: Path) -> str:
 
 
 def run(folder: Path, *arguments: object) -> None:
-    from tests.servers import BIN, environment
+    from harness.servers import BIN, environment
 
     print("\n$ evenhand", *arguments, flush=True)
     done = subprocess.run([BIN / "evenhand", *map(str, arguments)], env=environment(folder))

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from training.columns import columns
-from training.data import open_dataset, prepare
-from training.evaluation.baselines import baselines
-from training.input_choice import choose_input
-from training.recipe import Recipe
-from training.trials import Trial, run_trials
+from evenhand.core.text_table import text_table
+from evenhand.training.data import open_dataset, prepare
+from evenhand.training.evaluation.baselines import baselines
+from evenhand.training.models.input_choice import choose_input
+from evenhand.training.recipe import Recipe
+from evenhand.training.study.trials import Trial, run_trials
 
 NETS = ("fast", "fine", "asl", "cnn6", "cnn3", "cnn1", "fc", "stereotype")
 
@@ -48,7 +48,7 @@ def main() -> None:
         train, validation = prepared_for(usual).train, prepared_for(usual).validation
         for name, scores in baselines(train, validation[~validation.leaked]).items():
             rows.append([name, "", *scores.cells()[1:]])
-    print(columns(["model", "weights", "accuracy", "balanced", "worst recall"], *rows))
+    print(text_table(["model", "weights", "accuracy", "balanced", "worst recall"], *rows))
 
 
 if __name__ == "__main__":

@@ -21,12 +21,12 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
-from service import store
-from service.artefact import Artefact
-from service.demo.scenes import SCENES, SITES, shoot
-from tests.prometheus import alertmanager, prometheus
-from tests.servers import environment, free_port, serve
-from training.demo_photos import read_photos
+from evenhand.demo.photos import read_photos
+from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.service.model import store
+from evenhand.service.model.artefact import Artefact
+from harness.prometheus import alertmanager, prometheus
+from harness.servers import environment, free_port, serve
 
 HEALTHY = SCENES[0]
 PAGE_SECONDS, RESOLVE_SECONDS = 120, 300
@@ -157,7 +157,8 @@ def _add_to_logits(artefact, amounts):
 
 def _stored(artefact, home):
     """In a process of its own, since BentoML reads its home's place once."""
-    save = "import sys, pathlib, service.store as s; print(s.save(pathlib.Path(sys.argv[1]), 'm'))"
+    save = "import sys, pathlib, evenhand.service.model.store as s\n"
+    save += "print(s.save(pathlib.Path(sys.argv[1]), 'm'))"
     command = [sys.executable, "-c", save, artefact]
     return subprocess.check_output(command, env=environment(home), text=True).strip()
 

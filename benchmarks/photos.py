@@ -16,10 +16,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from sklearn.datasets import load_sample_images
 
-from service.inputs import detector, framing
-from service.inputs.pictures import Photo
-from tests.servers import serve
-from tests.service.inputs.samples import portrait, saved
+from evenhand.service.inputs import detector, framing
+from evenhand.service.inputs.pictures import Photo
+from harness.samples import portrait, saved
+from harness.servers import serve
 
 
 def phone_photo() -> bytes:
@@ -43,7 +43,7 @@ def same_search(file: bytes, *, main_only: bool) -> None:
 
 
 def at_every_scale(file: bytes) -> None:
-    assert len(detector.detect(in_full(file), smallest=framing.SMALLEST_FACE))
+    assert len(detector.detect(in_full(file), smallest=framing.MIN_FACE))
 
 
 def milliseconds(work: Callable[[], object], repeats: int) -> list[float]:

@@ -13,11 +13,12 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from monitoring.errors import Unusable
-from service import store
-from service.engine import Engine
-from service.inputs.faces import Box, find_faces
-from service.inputs.kinds import ImageInput
+from evenhand.core.errors import Unusable
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.faces import Box, find_faces
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.service.model import store
+from evenhand.service.model.engine import Engine
 
 SCENE = 640, 480
 FACE_SIDES = 48, 240
@@ -66,7 +67,9 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
 
     def answer(file: bytes) -> str | None:
         try:
-            return engine.classes[int(engine.scores([spec.decode(file).array]).argmax())]
+            return engine.classes[
+                int(engine.scores([decoder_for(spec).decode(file).array]).argmax())
+            ]
         except Unusable:
             return None
 

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.serving.load import inputs, wrk
 from benchmarks.serving.servers import evenhand, megabytes
-from tests.servers import Server, serve, wait_for
+from harness.servers import Server, serve, wait_for
 
 JUNK = 10_000
 

@@ -15,13 +15,13 @@ from statistics import fmean
 
 import numpy as np
 
-from service.inputs.kinds import ImageInput
-from training.columns import columns, percent
-from training.data import Dataset, open_dataset, prepare
-from training.data.examples import decode
-from training.data.splits import HELD_OUT
-from training.recipe import Recipe
-from training.trials import Trial, run_trials
+from evenhand.core.text_table import percent, text_table
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.training.data import Dataset, open_dataset, prepare
+from evenhand.training.data.examples import decode
+from evenhand.training.data.splits import HELD_OUT
+from evenhand.training.recipe import Recipe
+from evenhand.training.study.trials import Trial, run_trials
 
 
 def trials(dataset: Dataset, recipe: Recipe, folds: int) -> Iterator[Trial]:
@@ -66,7 +66,7 @@ def main() -> None:
         [name, percent(fmean(each)), ", ".join(map(percent, each))]
         for name, each in accuracies.items()
     )
-    print(columns(["test items", "accuracy", "each fold"], *rows))
+    print(text_table(["test items", "accuracy", "each fold"], *rows))
 
 
 if __name__ == "__main__":

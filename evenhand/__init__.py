@@ -1,12 +1,18 @@
 """Evenhand's public Python names: `Client`, `AsyncClient` and `plugin.Monitor`."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evenhand.client import AsyncClient, Client, ClientError, Item
 
 __all__ = ["AsyncClient", "Client", "ClientError", "Item"]
+
+# In a checkout, `service`, `monitoring` and `training` lie beside this folder and are linked into
+# it. `bentoml build` copies the folders but not the links, so its bentos need this to find them.
+if not Path(__file__).with_name("service").exists():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:

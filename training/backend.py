@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
-from monitoring.errors import BadInput
-from service.hush import hushed
+from evenhand.core.errors import BadInput
+from evenhand.core.suppress_stderr import suppress_stderr
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-with hushed():
+with suppress_stderr():
     import keras
 
     if importlib.util.find_spec("tensorflow"):  # Keras imports it later, whatever the backend.
@@ -54,7 +54,7 @@ def choose_device(asked: str) -> Device:
     """`auto` takes a GPU if there is one; `gpu` fails rather than fall back to the CPU."""
     if asked == "cpu-bfloat16":
         return Device(policy="mixed_bfloat16")
-    with hushed():
+    with suppress_stderr():
         gpu = None if asked == "cpu" else _first_gpu()
     if gpu is None:
         if asked == "gpu":

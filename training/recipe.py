@@ -5,15 +5,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from monitoring.errors import BadInput, explain
-from service.inputs.kinds import ImageInput, InputSpec
+from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.service.inputs.kinds import ImageInput, InputSpec
 
 Balance = Literal["none", "trim", "oversample", "weights", "logit"]
 Optimiser = Literal["adamw", "muon"]
 
-FEWEST_STEPS = 1500
-MOST_EPOCHS = 200
-SMALLEST_BATCH = 16
+MIN_STEPS = 1500
+MAX_EPOCHS = 200
+MIN_BATCH = 16
 
 
 class Schedule(BaseModel):
@@ -66,7 +66,7 @@ class Recipe(BaseModel):
         try:
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
-            raise BadInput(f"bad option: {explain(error)}") from None
+            raise BadInput(f"bad option: {describe_invalid(error)}") from None
 
     def settled(self, net: str, schedule: Schedule, spec: InputSpec) -> Self:
         """With every choice filled in. Only faces are known to be safe to mirror."""
@@ -78,8 +78,8 @@ class Recipe(BaseModel):
 
     def schedule(self, usual: Schedule, *, rows: int) -> Schedule:
         """For `rows` items an epoch. A small set gets smaller batches and more epochs."""
-        batch_size = self.batch_size or min(usual.batch_size, max(SMALLEST_BATCH, rows // 256 * 8))
-        enough = min(MOST_EPOCHS, math.ceil(FEWEST_STEPS * batch_size / rows))
+        batch_size = self.batch_size or min(usual.batch_size, max(MIN_BATCH, rows // 256 * 8))
+        enough = min(MAX_EPOCHS, math.ceil(MIN_STEPS * batch_size / rows))
         given = self.model_dump(include=set(Schedule.model_fields), exclude_none=True)
         fitting = {"batch_size": batch_size, "epochs": max(usual.epochs, enough)}
         return usual.model_copy(update=fitting | given)

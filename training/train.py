@@ -10,24 +10,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from monitoring.errors import BadInput
-from service import store
-from service.artefact import NETWORK_FILE, Manifest
-from training.backend import choose_device
-from training.checkpoint import run_digest
-from training.data import Dataset, Examples, Prepared, prepare
-from training.data.votes import read_votes
-from training.earlier import first_weights, teacher
-from training.fit import fit
-from training.fitted import Fitted
-from training.guidance import Guidance
-from training.input_choice import choose_input, described
-from training.nets import default_net
-from training.networks import load_network
-from training.recipe import Recipe
+from evenhand.core.errors import BadInput
+from evenhand.service.model import store
+from evenhand.service.model.artefact import NETWORK_FILE, Manifest
+from evenhand.training.backend import choose_device
+from evenhand.training.data import Dataset, Examples, Prepared, prepare
+from evenhand.training.data.votes import read_votes
+from evenhand.training.fitting.checkpoint import run_digest
+from evenhand.training.fitting.distillation import Guidance
+from evenhand.training.fitting.fitted import Fitted
+from evenhand.training.fitting.loop import fit
+from evenhand.training.fitting.warm_start import first_weights, teacher
+from evenhand.training.models.building import load_network
+from evenhand.training.models.input_choice import choose_input, described
+from evenhand.training.models.registry import default_net
+from evenhand.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from training.export import Stored
+    from evenhand.training.export.exporting import Stored
 
 
 def train(
@@ -107,7 +107,7 @@ def _check_export(name: str) -> None:
 def _export(
     work: Path, dataset: Dataset, prepared: Prepared, *, name: str, about: str, int8: bool
 ) -> "Stored":
-    from training.export import export, provenance
+    from evenhand.training.export.exporting import export, provenance
 
     fitted = Fitted.open(work)
     fitted.check_items(prepared.train, work)

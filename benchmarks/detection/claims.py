@@ -20,10 +20,10 @@ from benchmarks.detection.streams import (
     unscored,
     visits,
 )
-from monitoring.log import Log, concatenate
-from monitoring.status import VersionAlert
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.schemas.status import VersionAlert
 
-Logs = dict[str, Log]
+Logs = dict[str, PredictionLog]
 PIECE = 100_000
 
 

@@ -12,14 +12,16 @@ from benchmarks.detection.models import Model
 from benchmarks.detection.peers import Evidently, adwin
 from benchmarks.detection.playing import alerts, delay
 from benchmarks.detection.streams import blend, draw, unlabelled
-from monitoring.alerts import SEVERITIES
-from monitoring.log import Log, concatenate
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.schemas.alerts import SEVERITIES
 
 PATIENCE = 8_000
 """A fault that is not found in this many rows counts as found then."""
 
 
-def faulty_stream(healthy: Log, faulty: Log, share: float, seed: int, rows: int) -> tuple[Log, int]:
+def faulty_stream(
+    healthy: PredictionLog, faulty: PredictionLog, share: float, seed: int, rows: int
+) -> tuple[PredictionLog, int]:
     """The fault starts after 2,000 to 4,000 healthy rows, which is the second result."""
     random = np.random.default_rng(seed)
     onset = int(random.integers(2000, 4001))

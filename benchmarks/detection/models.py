@@ -12,8 +12,8 @@ from PIL import Image
 
 from benchmarks.detection import streams
 from benchmarks.detection.streams import Synthetic, from_logits
-from monitoring.log import Log
-from monitoring.logfile import read_log
+from evenhand.core.log_reader import read_log
+from evenhand.core.prediction_log import PredictionLog
 
 WHOLE = ("rescaled_twice", "skewed", "dark", "blur", "noise", "sideways", "glare", "dim")
 PARTIAL = {"rescaled_twice": 0.1, "skewed": 0.3, "dark": 0.3, "blur": 0.3}
@@ -22,23 +22,23 @@ PARTIAL = {"rescaled_twice": 0.1, "skewed": 0.3, "dark": 0.3, "blur": 0.3}
 @dataclass(frozen=True)
 class Model:
     name: str
-    reference: Log
-    healthy: Log
-    faults: list[tuple[str, Log, float]]
+    reference: PredictionLog
+    healthy: PredictionLog
+    faults: list[tuple[str, PredictionLog, float]]
     """Each with the share of the rows that it takes."""
 
 
-def read_samples(data: Path) -> dict[str, Log]:
+def read_samples(data: Path) -> dict[str, PredictionLog]:
     return {path.stem: read_log(path) for path in (data / "scores").glob("*.csv")}
 
 
-def samples(logs: dict[str, Log]) -> Model:
+def samples(logs: dict[str, PredictionLog]) -> Model:
     shares = [*((name, 1.0) for name in WHOLE), *PARTIAL.items()]
     faults = [(name, logs[name], share) for name, share in shares]
     return Model("sample outputs", logs["reference"], logs["healthy"], faults)
 
 
-def miswired(logs: dict[str, Log]) -> Model:
+def miswired(logs: dict[str, PredictionLog]) -> Model:
     """The same model, with mistakes after its last layer."""
     healthy = logs["healthy"]
     logits, one = np.log(healthy.scores + 1e-7), np.eye(len(healthy.classes))
@@ -61,10 +61,10 @@ def miswired(logs: dict[str, Log]) -> Model:
 
 def faces(data: Path) -> Model:
     """The bundled model on FER2013's test images, spoilt in ways that the samples are not."""
-    from service.artefact import Artefact
-    from service.engine import Engine
+    from evenhand.service.model.artefact import Artefact
+    from evenhand.service.model.engine import Engine
 
-    artefact = Artefact.open(Path(__file__).parents[2] / "service" / "models" / "faces")
+    artefact = Artefact.open(Path(__file__).parents[2] / "service" / "model" / "faces")
     engine = Engine(artefact)
     with zipfile.ZipFile(data / "fer2013.zip") as archive:
         names = [n for n in archive.namelist() if n.endswith(".jpg") and not n.startswith("train")]
@@ -72,7 +72,7 @@ def faces(data: Path) -> Model:
     label = np.array([engine.classes.index(name.split("/")[1]) for name in names])
     test = np.array([name.startswith("test") for name in names])
 
-    def outputs(images, labels) -> Log:
+    def outputs(images, labels) -> PredictionLog:
         scores = engine.scores(np.clip(images, 0, 255).astype(np.uint8)[..., None])
         return from_logits(engine.classes, np.log(scores + 1e-12), labels)
 
@@ -111,7 +111,7 @@ def comments(data: Path) -> Model:
     fitted = LogisticRegression(C=3, class_weight="balanced", tol=1e-3)
     fitted.fit(words.fit_transform(texts["train"]), labels["train"])
 
-    def outputs(split: str, spoil=lambda text: text) -> Log:
+    def outputs(split: str, spoil=lambda text: text) -> PredictionLog:
         logits = fitted.decision_function(words.transform(map(spoil, texts[split])))
         return from_logits(classes, logits, labels[split])
 
@@ -143,7 +143,7 @@ def handicapped(model: Model) -> Iterator[Model]:
     yield replace(model, name=f"{model.name}, reference without labels", reference=bare)
 
 
-def further(logs: dict[str, Log], data: Path) -> Iterator[Model]:
+def further(logs: dict[str, PredictionLog], data: Path) -> Iterator[Model]:
     yield miswired(logs)
     yield faces(data)
     yield comments(data)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from monitoring.log import Log
+from evenhand.core.prediction_log import PredictionLog
 
 WINDOW = 400
 """Evidently has no default window. Those of 100 rows alarm on healthy traffic."""
 
 
-def adwin(log: Log, after: int = 0) -> float:
+def adwin(log: PredictionLog, after: int = 0) -> float:
     """Rows from `after` to the first alarm, with a detector on each class and on the confidence."""
     signals = [log.predicted == code for code in range(len(log.classes))]
     if log.scores is not None:
@@ -47,7 +47,7 @@ class Evidently:
             env=os.environ | {"DO_NOT_TRACK": "1", "EVIDENTLY_DISABLE_TELEMETRY": "1"},
         )
 
-    def __call__(self, reference: Log, log: Log, after: int = 0) -> float:
+    def __call__(self, reference: PredictionLog, log: PredictionLog, after: int = 0) -> float:
         usual = [reference.classes[code] for code in reference.predicted]
         for end in range((after // WINDOW + 1) * WINDOW, len(log) + 1, WINDOW):
             window = [log.classes[code] for code in log.predicted[end - WINDOW : end]]

@@ -9,15 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from monitoring.log import MISSING, Log
-from monitoring.replay import replay
-from monitoring.status import VersionAlert
+from evenhand.core.categorical import MISSING
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.schemas.status import VersionAlert
+from evenhand.monitoring.replay import replay
 
 
-def alerts(reference: Log, stream: Log | Iterable[Log]) -> list[VersionAlert]:
+def alerts(
+    reference: PredictionLog, stream: PredictionLog | Iterable[PredictionLog]
+) -> list[VersionAlert]:
     known = io.BytesIO()
     pyarrow.parquet.write_table(_table(reference), known)
-    tables = map(_table, [stream] if isinstance(stream, Log) else stream)
+    tables = map(_table, [stream] if isinstance(stream, PredictionLog) else stream)
     with tempfile.TemporaryDirectory() as folder:
         path, first = Path(folder, "log.parquet"), next(tables)
         with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
@@ -35,7 +38,7 @@ def delay(raised: list[VersionAlert], onset: int, *names: str) -> float:
     return min(rows, default=np.inf) - onset
 
 
-def _table(log: Log) -> pa.Table:
+def _table(log: PredictionLog) -> pa.Table:
     def text(codes, values):
         return pa.array(values).take(pa.array(codes, mask=codes == MISSING))
 

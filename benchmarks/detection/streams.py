@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from monitoring.log import MISSING, Column, Log, concatenate
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.prediction_log import PredictionLog, concatenate
 
 
-def draw(pool: Log, rows: int, random: Generator) -> Log:
+def draw(pool: PredictionLog, rows: int, random: Generator) -> PredictionLog:
     return pool[random.integers(len(pool), size=rows)]
 
 
-def blend(healthy: Log, faulty: Log, share: float, rows: int, random: Generator) -> Log:
+def blend(
+    healthy: PredictionLog, faulty: PredictionLog, share: float, rows: int, random: Generator
+) -> PredictionLog:
     """Each row is one of the faulty ones with the chance `share`."""
     picks = np.where(
         random.random(rows) < share,
@@ -23,43 +26,49 @@ def blend(healthy: Log, faulty: Log, share: float, rows: int, random: Generator)
     return concatenate([healthy, faulty])[picks]
 
 
-def crowd(pool: Log, class_: int, share: float, rows: int, random: Generator) -> Log:
+def crowd(
+    pool: PredictionLog, class_: int, share: float, rows: int, random: Generator
+) -> PredictionLog:
     """A healthy model, and a crowd of which `share` truly is of one class."""
     return blend(pool[pool.label != class_], pool[pool.label == class_], share, rows, random)
 
 
-def labelled(log: Log, share: float, random: Generator) -> Log:
+def labelled(log: PredictionLog, share: float, random: Generator) -> PredictionLog:
     return replace(log, label=np.where(random.random(len(log)) < share, log.label, MISSING))
 
 
-def unlabelled(log: Log) -> Log:
+def unlabelled(log: PredictionLog) -> PredictionLog:
     return replace(log, label=None)
 
 
-def unscored(log: Log) -> Log:
+def unscored(log: PredictionLog) -> PredictionLog:
     return replace(log, scores=None)
 
 
-def sites(pools: Sequence[Log], rows: int, random: Generator, shares=None) -> Log:
+def sites(
+    pools: Sequence[PredictionLog], rows: int, random: Generator, shares=None
+) -> PredictionLog:
     """Groups `site=0`, `site=1`... each drawn from its own pool."""
     site = random.choice(len(pools), rows, p=shares).astype(np.int32)
     sizes = np.array([len(pool) for pool in pools])
     picks = (sizes.cumsum() - sizes)[site] + random.integers(sizes[site])
     names = tuple(map(str, range(len(pools))))
-    return replace(concatenate(pools)[picks], groups={"site": Column(site, names)})
+    return replace(concatenate(pools)[picks], groups={"site": Categorical(site, names)})
 
 
-def visits(pool: Log, count: int, frames: int, random: Generator) -> Log:
+def visits(pool: PredictionLog, count: int, frames: int, random: Generator) -> PredictionLog:
     """One subject after another, each giving the same output in every frame."""
     log = pool[random.integers(len(pool), size=count).repeat(frames)]
     return replace(log, subject=random.integers(1, 2**62, count, np.uint64).repeat(frames))
 
 
-def timed(log: Log, rate: float, start: float = 1.8e9) -> Log:
+def timed(log: PredictionLog, rate: float, start: float = 1.8e9) -> PredictionLog:
     return replace(log, time=start + np.arange(len(log)) / rate)
 
 
-def mistaken(pool: Log, points: float, random: Generator, class_: int | None = None) -> Log:
+def mistaken(
+    pool: PredictionLog, points: float, random: Generator, class_: int | None = None
+) -> PredictionLog:
     """The pool ten times over, with its accuracy or one class's recall lower by `points`."""
     pool = pool[np.tile(np.arange(len(pool)), 10)]
     among = np.ones(len(pool), bool) if class_ is None else pool.label == class_
@@ -71,10 +80,12 @@ def mistaken(pool: Log, points: float, random: Generator, class_: int | None = N
     return replace(pool[source], label=pool.label)
 
 
-def from_logits(classes: tuple[str, ...], logits, label) -> Log:
+def from_logits(classes: tuple[str, ...], logits, label) -> PredictionLog:
     scores = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float32)
     scores /= scores.sum(axis=1, keepdims=True)
-    return Log(classes, scores.argmax(axis=1).astype(np.int32), scores, label.astype(np.int32))
+    return PredictionLog(
+        classes, scores.argmax(axis=1).astype(np.int32), scores, label.astype(np.int32)
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,9 @@ class Synthetic:
     """Class shares fall with the square of their rank, or for many classes as Zipf's law has it."""
     separation: float = 1.0
 
-    def sample(self, rows: int, random: Generator, *, shares=None, fault=lambda x: x) -> Log:
+    def sample(
+        self, rows: int, random: Generator, *, shares=None, fault=lambda x: x
+    ) -> PredictionLog:
         """`fault` is applied to the points, which have 32 dimensions."""
         own = np.random.default_rng(self.classes)
         spread = self.separation * (0.14 + 0.08 * np.log(self.classes))

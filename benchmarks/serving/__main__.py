@@ -11,9 +11,10 @@ from pathlib import Path
 
 from benchmarks.serving import servers
 from benchmarks.serving.load import as_wav, inputs, typical, wrk
-from monitoring.errors import BadInput
-from service import store
-from service.artefact import Artefact
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.model import store
+from evenhand.service.model.artefact import Artefact
 
 
 def contenders(model: str, kind: str) -> list[servers.Contender]:
@@ -35,7 +36,7 @@ def contenders(model: str, kind: str) -> list[servers.Contender]:
 def is_taken(artefact: Artefact, file: bytes) -> bool:
     """The public sets have a silent clip or two, which every server would refuse."""
     try:
-        artefact.manifest.input.decode(file)
+        decoder_for(artefact.manifest.input).decode(file)
     except BadInput:
         return False
     return True

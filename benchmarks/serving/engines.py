@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from service.artefact import Artefact
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.model.artefact import Artefact
 
 ONNX_FILE = "network.onnx"
 
@@ -21,7 +22,7 @@ def classifier(engine: str) -> Callable[[list[bytes]], list[dict]]:
     scores(np.zeros((1, *spec.shape), spec.dtype))
 
     def classify(files: list[bytes]) -> list[dict]:
-        rows = scores(np.stack([spec.decode(file).array for file in files]))
+        rows = scores(np.stack([decoder_for(spec).decode(file).array for file in files]))
         return [
             {"label": classes[best], "scores": dict(zip(classes, row, strict=True))}
             for best, row in zip(rows.argmax(axis=1).tolist(), rows.tolist(), strict=True)
@@ -63,6 +64,6 @@ def _onnx(artefact: Artefact):
 
 
 def _litert(artefact: Artefact):
-    from service.engine import Engine
+    from evenhand.service.model.engine import Engine
 
     return Engine(artefact).scores

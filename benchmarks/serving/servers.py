@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.servers import BIN, free_port, stop
+from harness.servers import BIN, free_port, stop
 
 ROOT = Path(__file__).parents[2]
 GROUPS = ("site=lobby", "site=gate", "site=hall")

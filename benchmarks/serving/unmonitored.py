@@ -1,8 +1,8 @@
 """Evenhand with no ledger and no monitor, to measure their cost. The product has no such mode."""
 
-import monitoring.recorder
-from monitoring.events import Receipt
-from service.bento import Classifier
+import evenhand.monitoring.worker.recorder
+from evenhand.monitoring.worker.context import Receipt
+from evenhand.service.bento.definition import Classifier
 
 __all__ = ["Classifier"]
 
@@ -21,4 +21,4 @@ class NoRecorder:
         pass
 
 
-monitoring.recorder.Recorder = NoRecorder
+evenhand.monitoring.worker.recorder.Recorder = NoRecorder

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.serving.engines import ONNX_FILE, traced
-from service import store
-from service.artefact import Artefact
+from evenhand.service.model import store
+from evenhand.service.model.artefact import Artefact
 
 
 def main(folder: Path) -> None:
@@ -18,7 +18,7 @@ def main(folder: Path) -> None:
         return
     import tf2onnx
 
-    from training.export import float_copy
+    from evenhand.training.export.exporting import float_copy
 
     scores, signature = traced(artefact)
     store.save(float_copy(artefact, folder.with_name("float32")).folder, "float32")

@@ -1,4 +1,4 @@
-"""The HTTP client. It imports nothing else of Evenhand's, as callers have their own `service`."""
+"""The HTTP client. It loads nothing heavier than httpx and pydantic."""
 
 from evenhand.client.calls import Item
 from evenhand.client.clients import AsyncClient, Client

@@ -12,7 +12,7 @@ from typing import IO, Any, Literal
 import orjson
 
 from evenhand.client import answers
-from evenhand.client.exchange import Call, Result
+from evenhand.client.exchange import Call
 
 File = bytes | os.PathLike[str] | IO[bytes]
 Input = File | str
@@ -152,7 +152,7 @@ def revert_reference(*, model: str | None = None) -> Call[answers.Reference]:
     return _post("/reference/revert", {"model": model}, parse, counts_once=False)
 
 
-def _one(path: str, item: Item, parse: Callable[[bytes], Result]) -> Call[Result]:
+def _one[Result](path: str, item: Item, parse: Callable[[bytes], Result]) -> Call[Result]:
     """A file is the bare body, which is the quickest, unless headers cannot spell its context."""
     keyed = _is_key(item.input_id)
     if isinstance(item.input, str):
@@ -167,7 +167,7 @@ def _one(path: str, item: Item, parse: Callable[[bytes], Result]) -> Call[Result
     return Call(path, parse, _read(item.input), headers, counts_once=keyed)
 
 
-def _post(
+def _post[Result](
     path: str, body: object, parse: Callable[[bytes], Result], *, counts_once: bool = True
 ) -> Call[Result]:
     if isinstance(body, bytes):

@@ -7,32 +7,29 @@ import os
 import ssl
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Self, overload
 
 import httpx
 
 from evenhand.client import calls
-from evenhand.client.exchange import Call, ClientError, Outcome, Result
+from evenhand.client.exchange import Call, ClientError, Outcome
 
 DEFAULT_URL = "http://127.0.0.1:3000"
 LIMITS = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepalive_expiry=2)
 """Servers close a connection that idles for 5 s; one reused just then would lose its request."""
 
-Arguments = ParamSpec("Arguments")
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-
-class Method(Generic[Arguments, Result]):
+class Method[**Arguments, Result]:
     """Makes a function of `calls` a method, which is a coroutine on the asynchronous client."""
 
     def __init__(self, build: Callable[Arguments, Call[Result]]) -> None:
         self._build = build
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[Arguments, Result]: ...
+    def __get__(self, client: Client, owner: type) -> Callable[Arguments, Result]: ...
     @overload
     def __get__(
-        self, client: "AsyncClient", owner: type
+        self, client: AsyncClient, owner: type
     ) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
         @functools.wraps(self._build)
@@ -42,7 +39,7 @@ class Method(Generic[Arguments, Result]):
         return method
 
 
-class _Routes(Generic[Http]):
+class _Routes[Http: (httpx.Client, httpx.AsyncClient)]:
     _connect: type[Http]
 
     def __init__(
@@ -99,7 +96,7 @@ class Client(_Routes[httpx.Client]):
 
     _connect = httpx.Client
 
-    def _send(self, call: Call[Result]) -> Result:
+    def _send[Result](self, call: Call[Result]) -> Result:
         for attempt in itertools.count():
             try:
                 outcome: Outcome = self._http.send(call.request(self._http))
@@ -125,7 +122,7 @@ class AsyncClient(_Routes[httpx.AsyncClient]):
 
     _connect = httpx.AsyncClient
 
-    async def _send(self, call: Call[Result]) -> Result:
+    async def _send[Result](self, call: Call[Result]) -> Result:
         for attempt in itertools.count():
             try:
                 outcome: Outcome = await self._http.send(call.request(self._http))

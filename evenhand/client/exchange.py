@@ -3,21 +3,19 @@
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import httpx
 from pydantic import ValidationError
 
 from evenhand.client.answers import Failure
 
-Result = TypeVar("Result")
 Outcome = httpx.Response | httpx.RequestError
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 TURNED_AWAY = (408, 429, 503)
 """The server says that it did nothing."""
 LOST_ON_THE_WAY = (502, 504)
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
+FIRST_PAUSE, MAX_PAUSE = 0.25, 10.0
 
 
 class ClientError(Exception):
@@ -31,7 +29,7 @@ class ClientError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Generic[Result]):
+class Call[Result]:
     path: str
     parse: Callable[[bytes], Result]
     body: bytes | None = None
@@ -56,9 +54,9 @@ class Call(Generic[Result]):
         else:
             again, asked = self.counts_once or isinstance(outcome, NEVER_SENT), ""
         least = float(asked) if asked.isdecimal() else 0
-        if not again or least > LONGEST_PAUSE:
+        if not again or least > MAX_PAUSE:
             return None
-        return least + min(FIRST_PAUSE * 2 ** min(attempt, 8), LONGEST_PAUSE) * random.random()
+        return least + min(FIRST_PAUSE * 2 ** min(attempt, 8), MAX_PAUSE) * random.random()
 
     def result(self, outcome: Outcome) -> Result:
         url = outcome.request.url.copy_with(userinfo=b"")

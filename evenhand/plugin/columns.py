@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
+from evenhand.core.schemas.fields import MAX_GROUPS, NAME_CHARACTERS
+
 KEPT_AS_NAMED = ("id", "input_id", "subject", "usable", "model", "version")
-MOST_GROUPS = 16
-GROUP_CHARACTERS = 128
 
 Record = dict[tuple[str, str], list[Any]]
 """The values that one `with` block logged, by what they stand for and their column's name."""
@@ -61,7 +61,7 @@ def as_rows(record: Record, classes: Sequence[str]) -> list[dict[str, Any]]:
     """A column with a single value holds for every row. Raises ValueError with the cause."""
     count = max(map(len, record.values()))
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
-    groups = [name for meaning, name in record if meaning == "group"][:MOST_GROUPS]
+    groups = [name for meaning, name in record if meaning == "group"][:MAX_GROUPS]
     outputs = sum(meaning == "output" or name.startswith("score_") for meaning, name in record)
     for (meaning, name), values in record.items():
         if len(values) != count and (len(values) != 1 or meaning == "output" or name == "id"):
@@ -76,7 +76,7 @@ def as_rows(record: Record, classes: Sequence[str]) -> list[dict[str, Any]]:
             elif meaning == "itself":
                 row[name] = value if isinstance(value, bool | float) else str(value)
             elif name in groups:
-                row[f"group_{name}"] = str(value)[:GROUP_CHARACTERS]
+                row[f"group_{name}"] = str(value)[:NAME_CHARACTERS]
     return rows
 
 

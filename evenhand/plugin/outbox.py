@@ -16,7 +16,7 @@ CELLS_AT_ONCE = 10_000
 """Encoding this many holds the interpreter for well under a millisecond."""
 COLUMN_BYTES, VALUE_BYTES = 400, 50
 """About what Python needs for each."""
-LONGEST_PAUSE = 10.0
+MAX_PAUSE = 10.0
 TIMEOUT = 10.0
 EXIT_SECONDS = 3.0
 WARN_EVERY = 60.0
@@ -121,7 +121,7 @@ class Outbox:
                     raise
                 warn("waiting", f"predictions wait in memory: {error}")
             self._closing.wait(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_PAUSE)
 
 
 def _size(record: Record) -> int:

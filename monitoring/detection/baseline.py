@@ -4,23 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitoring.detection.evidence import shares_of
-from monitoring.detection.looks import Floats, Mask
-from monitoring.groups import Groups
-from monitoring.log import MISSING, Log
-from monitoring.subjects import design_effect
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import MISSING
+from evenhand.core.groups import GroupRegistry, rows_of_group
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.evidence import shares_of
+from evenhand.monitoring.detection.looks import Floats, Mask
+from evenhand.monitoring.detection.subjects import design_effect
 
-FEWEST_LABELS = 20
-FEWEST_IN_A_GROUP = 20
+MIN_LABELS = 20
+MIN_IN_A_GROUP = 20
 
 
-def unusable(log: Log) -> Mask:
+def unusable(log: PredictionLog) -> Mask:
     refused = log.predicted == MISSING
     return np.asarray(refused if log.usable is None else refused | ~log.usable)
 
 
-def class_counts(log: Log) -> tuple[Floats, Floats]:
+def class_counts(log: PredictionLog) -> tuple[Floats, Floats]:
     """Predictions and labels, by class."""
     labels = log.predicted[:0] if log.label is None else log.label[log.predicted != MISSING]
     predicted, true = (
@@ -31,11 +32,11 @@ def class_counts(log: Log) -> tuple[Floats, Floats]:
 
 
 class Baseline:
-    def __init__(self, reference: Log, tolerances: Tolerances) -> None:
+    def __init__(self, reference: PredictionLog, tolerances: Tolerances) -> None:
         self.classes = reference.classes
-        self._log = Groups(tolerances).admit(replace(reference, scores=None))
+        self._log = GroupRegistry(tolerances).admit(replace(reference, scores=None))
         self.labelled = self._log.labelled()
-        if len(self.labelled) < FEWEST_LABELS:
+        if len(self.labelled) < MIN_LABELS:
             self.labelled = self.labelled[:0]
         predicted, _ = class_counts(self._log)
         self.shares = shares_of(predicted)[0]
@@ -66,9 +67,8 @@ class Baseline:
         logs = self._rows_of(attribute, group)
         return max((float(unusable(log).mean()), len(log)) for log in logs)
 
-    def _rows_of(self, attribute: str | None, group: str | None) -> list[Log]:
-        column = self._log.groups.get(attribute or "")
-        if column is None or group not in column.values:
+    def _rows_of(self, attribute: str | None, group: str | None) -> list[PredictionLog]:
+        if attribute is None or group is None:
             return [self._log]
-        own = self._log[column.codes == column.values.index(group)]
-        return [self._log, own] if len(own) >= FEWEST_IN_A_GROUP else [self._log]
+        own = self._log[rows_of_group(self._log, attribute, group)]
+        return [self._log, own] if len(own) >= MIN_IN_A_GROUP else [self._log]

@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitoring.detection.crowding import Stereotype, crowded, take, top_classes, top_shares
-from monitoring.detection.evidence import EXACT, class_sets, exceeds, shares_of
-from monitoring.detection.latch import Finding, Signal
-from monitoring.detection.looks import Floats, Looks, Mask
-from monitoring.detection.misfit import Misfit
-from monitoring.tolerances import Tolerances
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.concentration import (
+    Stereotype,
+    crowded,
+    take,
+    top_classes,
+    top_shares,
+)
+from evenhand.monitoring.detection.evidence import EXACT, class_sets, exceeds, shares_of
+from evenhand.monitoring.detection.label_shift import LabelShiftFit
+from evenhand.monitoring.detection.latch import Finding, Signal
+from evenhand.monitoring.detection.looks import Floats, Looks, Mask
 
 WORSE = 1.5
 """A site that never fitted the reference must fit this much worse before its crowding counts."""
@@ -34,7 +40,7 @@ BorneOut = Callable[[Looks, list[int], Floats], Mask]
 
 class Collapse:
     def __init__(
-        self, classes: Sequence[str], usual: Floats, misfit: Misfit, tolerances: Tolerances
+        self, classes: Sequence[str], usual: Floats, misfit: LabelShiftFit, tolerances: Tolerances
     ) -> None:
         self._classes, self._usual = classes, usual
         self._misfit, self._tolerances = misfit, tolerances
@@ -110,7 +116,7 @@ class Collapse:
                 strength[odd] = worse * rise[risen].max(axis=1)
 
         def crowd(look: int) -> Crowd:
-            classes = top_classes(sums[look, :size], place[look])
+            classes = top_classes(sums[look, :size], int(place[look]))
             peers = "class" if len(classes) == 1 else f"{len(classes)}"
             return Crowd(
                 classes,

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitoring.detection.looks import Floats, Ints, Looks
+from evenhand.monitoring.detection.looks import Floats, Ints, Looks
 
 EDGE = math.log(1000)
 """A difference of exactly the tolerance may alert a thousand times as often as none at all."""
@@ -19,7 +19,7 @@ EXACT = 1e6
 """The rows behind a share that is a setting and no sample."""
 
 
-def needed(surprise: Floats) -> Floats:
+def critical_value(surprise: Floats | float) -> Floats:
     """The z² / 2 that a normal variable passes with the chance exp(−surprise)."""
     surprise = np.maximum(surprise, 5.0)
     return np.asarray(surprise - np.log(4 * np.pi * (surprise - 2)) / 2)
@@ -44,7 +44,7 @@ def exceeds(
         margin = margin / 2
     strength = np.zeros(share.shape)
     # A divergence is at most its chi-square, which rules out nearly every healthy look.
-    least = HOLD if looks.holding else needed(looks.surprise.min(initial=99) - EDGE)
+    least = HOLD if looks.holding else critical_value(looks.surprise.min(initial=99) - EDGE)
     edge = base + margin
     gap = np.maximum(share - edge, 0)
     odd = (rows * gap * gap > least * edge * np.abs(1 - edge)) & (base_rows > 0)
@@ -58,7 +58,9 @@ def exceeds(
     else:
         surprise = looks.surprise[at[0]] + picked[at]
         at_all = likelihood_ratio(*sides, np.zeros_like(beyond))
-        strength[at] = np.minimum(beyond / needed(surprise - EDGE), at_all / needed(surprise))
+        strength[at] = np.minimum(
+            beyond / critical_value(surprise - EDGE), at_all / critical_value(surprise)
+        )
     return strength
 
 

@@ -5,23 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from monitoring.detection.evidence import exceeds
-from monitoring.detection.labels import GROUP, Labels
-from monitoring.detection.latch import Finding, Latch, Signal
-from monitoring.detection.looks import Floats, Looks, power_of_two
-from monitoring.detection.performance import label_schedule, weighted
-from monitoring.groups import Groups
-from monitoring.tolerances import Tolerances
+from evenhand.core.groups import GroupRegistry
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.evidence import exceeds
+from evenhand.monitoring.detection.labels import GROUP, Labels
+from evenhand.monitoring.detection.latch import Finding, Latch, Signal
+from evenhand.monitoring.detection.looks import Floats, Looks, power_of_two
+from evenhand.monitoring.detection.performance import label_schedule, weighted
 
 Side = tuple[Floats, Floats]
 
-FEWEST_CELLS = 128
+MIN_CELLS = 128
 """Even few groups are looked at only every 64 labels, as a gap takes hundreds to show."""
 
 
 class Gaps:
     def __init__(
-        self, classes: Sequence[str], labels: Labels, groups: Groups, tolerances: Tolerances
+        self, classes: Sequence[str], labels: Labels, groups: GroupRegistry, tolerances: Tolerances
     ) -> None:
         self._classes, self._labels = classes, labels
         self._groups, self._tolerances = groups, tolerances
@@ -39,7 +39,7 @@ class Gaps:
         labels, shape = self._labels, (len(names), len(self._classes))
         # Rounding keeps the tests as they are while a few more groups turn up.
         groups = max(power_of_two(len(names) - 1), 2)
-        schedule = label_schedule(max(groups * shape[1], FEWEST_CELLS), self._tolerances)
+        schedule = label_schedule(max(groups * shape[1], MIN_CELLS), self._tolerances)
         looks = schedule.between(before, labels.count).shared_by(2 * len(names))
         if not len(looks):
             return

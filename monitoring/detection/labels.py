@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.detection.latch import Stamp
-from monitoring.detection.looks import Floats, Ints, Looks, Mask
-from monitoring.groups import Groups
-from monitoring.log import Log
+from evenhand.core.groups import GroupRegistry
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.monitoring.detection.latch import Stamp
+from evenhand.monitoring.detection.looks import Floats, Ints, Looks, Mask
 
 KEPT = 65_536
 LATEST = 2 ** np.arange(3, 10)
@@ -23,7 +23,7 @@ class Labels:
     back, shifts the rows before it.
     """
 
-    def __init__(self, groups: Groups) -> None:
+    def __init__(self, groups: GroupRegistry) -> None:
         self._groups = groups
         self.count = 0
         self.columns: dict[str, NDArray[np.generic]] = {
@@ -40,7 +40,7 @@ class Labels:
     def codes(self, name: str) -> Ints:
         return np.asarray(self.columns[name], np.int64)
 
-    def add(self, log: Log, rows: Ints, now: Floats) -> None:
+    def add(self, log: PredictionLog, rows: Ints, now: Floats) -> None:
         """Admitted and labelled rows, with the monitor's row and time as each arrived."""
         held, new = min(len(self), KEPT), _columns(log) | {"row": rows}
         for name in new.keys() | self.columns.keys():
@@ -56,7 +56,7 @@ class Labels:
         self.count += len(log)
         self._arrivals = np.column_stack([rows, now])
 
-    def remove(self, log: Log) -> Mask:
+    def remove(self, log: PredictionLog) -> Mask:
         """Take out the newest equal row for each of these, and say which were found."""
         wanted = _columns(log)
         names = [name for name in wanted if name in self.columns]
@@ -108,7 +108,7 @@ class Labels:
         self.columns = {name: column[which] for name, column in self.columns.items()}
 
 
-def _columns(log: Log) -> dict[str, NDArray[np.generic]]:
+def _columns(log: PredictionLog) -> dict[str, NDArray[np.generic]]:
     assert log.label is not None
     return {
         "label": log.label,

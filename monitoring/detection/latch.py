@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from monitoring.alerts import SEVERITIES, Alert, AlertName, Cause
-from monitoring.detection.looks import Floats, Looks, Schedule
+from evenhand.core.schemas.alerts import SEVERITIES, Alert, AlertCause, AlertName
+from evenhand.monitoring.detection.looks import Floats, Looks, Schedule
 
-SHORTEST_WINDOW = 32
+MIN_WINDOW = 32
 HOLD_FACTOR = 3
 LONGER_HOLDS = ("ModelDegraded", "ClassMixDrift")
 """Held twice as long: they page nobody, and their rows come quickly."""
@@ -21,7 +21,7 @@ YEAR_3000 = 3.25e10
 
 class Finding(NamedTuple):
     sentence: str
-    cause: Cause
+    cause: AlertCause
     class_: str | None = None
 
 
@@ -82,7 +82,7 @@ class Latch:
             else:
                 relapse = start - self.floor < RELAPSE_WITHIN * self.hold
                 factor = HOLD_FACTOR * (1 + (self.name in LONGER_HOLDS))
-                hold = factor * max(end - start, SHORTEST_WINDOW)
+                hold = factor * max(end - start, MIN_WINDOW)
                 self.hold = schedule.at_least(max(hold, 2 * self.hold * relapse))
                 began, now = stream.span(start, end)
                 self.floor, self.since = start, str(began)

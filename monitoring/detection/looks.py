@@ -28,12 +28,12 @@ class Looks:
     def __len__(self) -> int:
         return len(self.end)
 
-    def __getitem__(self, which: Mask | Ints | slice) -> "Looks":
+    def __getitem__(self, which: Mask | Ints | slice) -> Looks:
         columns = (self.index, self.start, self.end, self.length)
         index, start, end, length = (column[which] for column in columns)
         return Looks(index, start, end, length, self.surprise[which], self.holding)
 
-    def shared_by(self, tests: float) -> "Looks":
+    def shared_by(self, tests: float) -> Looks:
         """With the budget split between this many tests."""
         return replace(self, surprise=self.surprise + np.log(max(tests, 1)))
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitoring.detection.baseline import Baseline
-from monitoring.detection.evidence import shares_of
-from monitoring.detection.looks import Floats
+from evenhand.monitoring.detection.baseline import Baseline
+from evenhand.monitoring.detection.evidence import shares_of
+from evenhand.monitoring.detection.looks import Floats
 
-MOST_CLASSES = 24
+MAX_CLASSES = 24
 """Beyond the commonest, classes are taken together."""
 ROUNDS = 60
 POOLED_LABELS = 200
@@ -30,7 +30,7 @@ def fit_mixture(counts: Floats, baseline: Baseline) -> Fit:
     assert log.label is not None
     shares = shares_of(counts)[0]
     order = np.argsort(-shares.max(axis=0), kind="stable")
-    size = min(len(order), MOST_CLASSES + 1)
+    size = min(len(order), MAX_CLASSES + 1)
     slot = np.minimum(np.argsort(order), size - 1)
     seen = np.add.reduceat(shares[:, order], np.arange(size), axis=1)
 

@@ -4,17 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitoring.alerts import AlertName
-from monitoring.detection.baseline import Baseline
-from monitoring.detection.crowding import Stereotype, crowded, excess, top_classes, top_shares
-from monitoring.detection.evidence import class_sets, exceeds, shares_of
-from monitoring.detection.labels import KEPT, Labels
-from monitoring.detection.latch import Finding, Latch, Signal
-from monitoring.detection.looks import Floats, Looks, Schedule, power_of_two
-from monitoring.figures.summary import NEARLY_ALL
-from monitoring.tolerances import Tolerances
+from evenhand.core.metrics.summary import NEARLY_ALL
+from evenhand.core.schemas.alerts import AlertName
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.baseline import Baseline
+from evenhand.monitoring.detection.concentration import (
+    Stereotype,
+    crowded,
+    excess,
+    top_classes,
+    top_shares,
+)
+from evenhand.monitoring.detection.evidence import class_sets, exceeds, shares_of
+from evenhand.monitoring.detection.labels import KEPT, Labels
+from evenhand.monitoring.detection.latch import Finding, Latch, Signal
+from evenhand.monitoring.detection.looks import Floats, Looks, Schedule, power_of_two
 
-MOST_RECALL_ALERTS = 20
+MAX_RECALL_ALERTS = 20
 SUSPECT = (
     " Nearly all labels disagree with the model, so they may be biased (send complaints with kind"
     " `report`) or mismatched to their predictions."
@@ -82,7 +88,7 @@ class Performance:
 
     def _has_room(self) -> bool:
         on = [latch.name for latch in self.latches.values() if latch.alert]
-        return on.count("ClassRecallLow") < MOST_RECALL_ALERTS
+        return on.count("ClassRecallLow") < MAX_RECALL_ALERTS
 
     def _follow(
         self, name: AlertName, code: int | None, looks: Looks

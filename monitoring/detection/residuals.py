@@ -9,26 +9,27 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.detection.baseline import Baseline
-from monitoring.detection.doubt import Doubt, sums_by
-from monitoring.log import MISSING, Log
+from evenhand.core.categorical import MISSING
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.monitoring.detection.baseline import Baseline
+from evenhand.monitoring.detection.residual_variance import ResidualVariance, sums_by
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]
 
-FEWEST_ROWS, MOST_ROWS = 50, 20_000
-MOST_COMPONENTS, ROWS_PER_COMPONENT = 12, 30
-MOST_CROSSED, ROWS_PER_PRODUCT = 6, 40
-MOST_OFFSETS, MOST_COVARIED = 1_000, 128
+MIN_ROWS, MAX_ROWS = 50, 20_000
+MAX_COMPONENTS, ROWS_PER_COMPONENT = 12, 30
+MAX_CROSSED, ROWS_PER_PRODUCT = 6, 40
+MAX_OFFSETS, MAX_COVARIED = 1_000, 128
 SCORE_FLOOR = 1e-3
 """Differences between smaller scores are played down, so that rounding them changes nothing."""
-LEAST_SPREAD, LEAST_VARIANCE = 0.02, 0.02
+MIN_SPREAD, MIN_VARIANCE = 0.02, 0.02
 PRIOR_ROWS = 2.0
 GUESSED_LABELS = 30
 """What a class's rows are worth when their labels had to be drawn from the scores."""
 
 
-def scored(log: Log) -> NDArray[np.bool_]:
+def scored(log: PredictionLog) -> NDArray[np.bool_]:
     if log.scores is None:
         return np.zeros(len(log), np.bool_)
     return np.asarray((log.predicted != MISSING) & ~np.isnan(log.scores[:, 0]))
@@ -37,15 +38,15 @@ def scored(log: Log) -> NDArray[np.bool_]:
 class Residuals:
     """Fitted to the scored rows of a reference. With too few of them, `size` is 0."""
 
-    def __init__(self, reference: Log, baseline: Baseline) -> None:
+    def __init__(self, reference: PredictionLog, baseline: Baseline) -> None:
         log = reference[scored(reference)]
-        log = log[:: -(-len(log) // MOST_ROWS) or 1]
+        log = log[:: -(-len(log) // MAX_ROWS) or 1]
         self.size, self.rows = 0, len(log)
-        if log.scores is None or len(log) < FEWEST_ROWS or len(log.classes) < 2:
+        if log.scores is None or len(log) < MIN_ROWS or len(log.classes) < 2:
             return
         self.confidence = float(log.scores.max(axis=1).mean())
         order = np.argsort(np.argsort(-baseline.shares - baseline.truth, kind="stable"))
-        self._slot = np.minimum(order, MOST_OFFSETS - 1).astype(np.int32)
+        self._slot = np.minimum(order, MAX_OFFSETS - 1).astype(np.int32)
         # Directions that are chosen among many flatter the rows that chose them.
         apart = np.arange(len(log)) % 5 == 0
         many = len(log.classes) ** 2 > len(log)
@@ -86,8 +87,8 @@ class Residuals:
     def _fit_components(self, scores: Singles, rows: int) -> None:
         logs = np.log(scores + np.float32(SCORE_FLOOR))
         self._typical = logs.mean(axis=0)
-        self._crossed = min(MOST_CROSSED, int(np.sqrt(rows / ROWS_PER_PRODUCT)))
-        most = min(MOST_COMPONENTS, rows // ROWS_PER_COMPONENT, scores.shape[1] - 1)
+        self._crossed = min(MAX_CROSSED, int(np.sqrt(rows / ROWS_PER_PRODUCT)))
+        most = min(MAX_COMPONENTS, rows // ROWS_PER_COMPONENT, scores.shape[1] - 1)
         logs -= self._typical
         self._components = _principal_components(logs - logs.mean(axis=1, keepdims=True), most)
 
@@ -96,16 +97,16 @@ class Residuals:
         rows = np.bincount(slot, minlength=self._slot.max() + 1)[:, None]
         centres = raw.mean(axis=0) + sums_by(slot, raw - raw.mean(axis=0), len(rows)) / (rows + 10)
         centred = raw - centres[slot]
-        spread = np.maximum(centred.std(axis=0), LEAST_SPREAD)
+        spread = np.maximum(centred.std(axis=0), MIN_SPREAD)
         variances, axes = np.linalg.eigh(np.cov((centred / spread).T))
-        kept = variances > LEAST_VARIANCE
+        kept = variances > MIN_VARIANCE
         whitening = axes[:, kept] / np.sqrt(variances[kept]) / spread[:, None]
         self._whitening = whitening.astype(np.float32)
         self._centres = (centres @ whitening).astype(np.float32)
         self._longest = np.float32(np.sqrt(kept.sum()) + 1)
         return bool(kept.any())
 
-    def _fit_offsets(self, log: Log, features: Singles) -> None:
+    def _fit_offsets(self, log: PredictionLog, features: Singles) -> None:
         """Find the offset for each predicted class that leaves every true class a mean of zero.
 
         This is ridge regression on the predicted class, with the true class as its instrument.
@@ -128,13 +129,13 @@ class Residuals:
         self.size = rotation.shape[1]
         residuals = left @ rotation
         posterior += np.eye(slots) * guessed / GUESSED_LABELS
-        columns = self._slot if slots > MOST_COVARIED else self._slot[:, None]
-        self.doubt = Doubt(
+        columns = self._slot if slots > MAX_COVARIED else self._slot[:, None]
+        self.doubt = ResidualVariance(
             residuals, replace(log, label=labels), offsets=posterior[self._slot, columns]
         )
 
 
-def _labels(log: Log) -> tuple[Codes, float]:
+def _labels(log: PredictionLog) -> tuple[Codes, float]:
     """The true classes, drawn from the scores where they are not known; and that share."""
     assert log.scores is not None
     draws = np.random.default_rng(0).random((len(log), 1))

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitoring.alerts import Alert, AlertName, Cause
-from monitoring.detection.baseline import Baseline
-from monitoring.detection.collapse import Collapse
-from monitoring.detection.crowding import Stereotype, take, top_classes
-from monitoring.detection.evidence import class_sets, divergence, exceeds, shares_of
-from monitoring.detection.labels import Labels
-from monitoring.detection.latch import Finding, Latch, Signal
-from monitoring.detection.looks import Floats, Looks, Mask, Schedule, power_of_two
-from monitoring.detection.misfit import Misfit
-from monitoring.detection.residuals import Residuals
-from monitoring.detection.windows import CONFIDENCE, SCORED, UNUSABLE, Rows, Windows
-from monitoring.log import Log
-from monitoring.tolerances import Tolerances
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.schemas.alerts import Alert, AlertCause, AlertName
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.baseline import Baseline
+from evenhand.monitoring.detection.collapse import Collapse
+from evenhand.monitoring.detection.concentration import Stereotype, take, top_classes
+from evenhand.monitoring.detection.evidence import class_sets, divergence, exceeds, shares_of
+from evenhand.monitoring.detection.label_shift import LabelShiftFit
+from evenhand.monitoring.detection.labels import Labels
+from evenhand.monitoring.detection.latch import Finding, Latch, Signal
+from evenhand.monitoring.detection.looks import Floats, Looks, Mask, Schedule, power_of_two
+from evenhand.monitoring.detection.residuals import Residuals
+from evenhand.monitoring.detection.windows import CONFIDENCE, SCORED, UNUSABLE, Rows, Windows
 
-LONGEST, LONGEST_FOR_A_PAGE = 16_384, 4_096
+LONGEST, MAX_FOR_A_PAGE = 16_384, 4_096
 THIN_CLASS = 30
 BEAR_OUT = 6.0
 """The nats with which labels show a changed crowd to stop a page; ending one takes thrice that."""
@@ -34,12 +34,12 @@ class Setup:
     tolerances: Tolerances
     baseline: Baseline
     residuals: Residuals
-    misfit: Misfit
+    misfit: LabelShiftFit
     fine: Schedule
     coarse: Schedule
 
     @classmethod
-    def of(cls, reference: Log, tolerances: Tolerances) -> "Setup":
+    def of(cls, reference: PredictionLog, tolerances: Tolerances) -> Setup:
         baseline = Baseline(reference, tolerances)
         residuals = Residuals(reference, baseline)
         # A look costs in proportion to the classes, so with many there are fewer looks.
@@ -55,10 +55,10 @@ class Setup:
             )
             for every, shortest, longest, looks in (
                 (step, 16, LONGEST, 8),
-                (max(16, 2 * step), 32, LONGEST_FOR_A_PAGE, 4),
+                (max(16, 2 * step), 32, MAX_FOR_A_PAGE, 4),
             )
         )
-        misfit = Misfit(baseline, residuals, tolerances)
+        misfit = LabelShiftFit(baseline, residuals, tolerances)
         return cls(tolerances, baseline, residuals, misfit, fine, coarse)
 
 
@@ -140,7 +140,9 @@ class Stream:
             rows = self.windows.stamps[np.searchsorted(self.windows.marks, some.end), 0]
             shares, labels = self._labels.latest_shares(self._place, rows, classes)
             usual = (baseline.truth if baseline.has_labels else baseline.shares)[classes].sum()
-            sure = labels * divergence(shares, usual) >= BEAR_OUT * (1 + 2 * some.holding)
+            sure = labels * divergence(shares, np.asarray(usual)) >= BEAR_OUT * (
+                1 + 2 * some.holding
+            )
             return np.asarray((sure & (shares >= np.maximum(least, usual)[:, None])).any(axis=1))
 
         def test(some: Looks) -> Signal:
@@ -224,7 +226,7 @@ class WholeStream(Stream):
             place = int(strength[look].argmax())
             classes = top_classes(gains[look], place)
             doubt = misfit.strength(looks[look : look + 1], sums[look : look + 1])[0]
-            cause: Cause = "population"
+            cause: AlertCause = "population"
             if doubt >= 1 or baseline.labels[classes[0]] < THIN_CLASS:
                 cause = "unknown"
             return Finding(

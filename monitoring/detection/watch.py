@@ -9,28 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from monitoring.alerts import Alert
-from monitoring.detection.baseline import unusable
-from monitoring.detection.crowding import Stereotype, stereotype_of
-from monitoring.detection.gaps import Gaps
-from monitoring.detection.labels import KEPT, Labels
-from monitoring.detection.latch import Latch
-from monitoring.detection.looks import Floats, Ints
-from monitoring.detection.performance import Performance
-from monitoring.detection.residuals import scored
-from monitoring.detection.streams import Setup, Stream, WholeStream, raised
-from monitoring.detection.windows import CONFIDENCE, RESIDUALS, SCORED, UNUSABLE, Rows
-from monitoring.groups import Groups
-from monitoring.log import MISSING, Log
-from monitoring.logarrays import section
-from monitoring.subjects import Witnesses
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import MISSING
+from evenhand.core.groups import GroupRegistry
+from evenhand.core.prediction_log import PredictionLog, section
+from evenhand.core.schemas.alerts import Alert
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.baseline import unusable
+from evenhand.monitoring.detection.concentration import Stereotype, stereotype_of
+from evenhand.monitoring.detection.gaps import Gaps
+from evenhand.monitoring.detection.labels import KEPT, Labels
+from evenhand.monitoring.detection.latch import Latch
+from evenhand.monitoring.detection.looks import Floats, Ints
+from evenhand.monitoring.detection.performance import Performance
+from evenhand.monitoring.detection.residuals import scored
+from evenhand.monitoring.detection.streams import Setup, Stream, WholeStream, raised
+from evenhand.monitoring.detection.subjects import SubjectSampler
+from evenhand.monitoring.detection.windows import CONFIDENCE, RESIDUALS, SCORED, UNUSABLE, Rows
 
 
 class Watch:
     """Its logs have been admitted by `groups`."""
 
-    def __init__(self, reference: Log, groups: Groups, tolerances: Tolerances) -> None:
+    def __init__(
+        self, reference: PredictionLog, groups: GroupRegistry, tolerances: Tolerances
+    ) -> None:
         self.setup = Setup.of(reference, tolerances)
         self.rows = 0
         self.time = float("nan")
@@ -40,8 +42,8 @@ class Watch:
         self.streams: dict[tuple[str, str], Stream] = {}
         self.performance = Performance(self.setup.baseline, self.labels, tolerances)
         self.gaps = Gaps(reference.classes, self.labels, groups, tolerances)
-        self._witnesses = Witnesses(tolerances.subject_seconds)
-        self._labelled_witnesses = Witnesses(tolerances.subject_seconds)
+        self._witnesses = SubjectSampler(tolerances.subject_seconds)
+        self._labelled_witnesses = SubjectSampler(tolerances.subject_seconds)
         self._inborn = stereotype_of(reference, tolerances)
         self._suspect(None)
 
@@ -53,7 +55,7 @@ class Watch:
             if latch.name != "PredictionCollapse":
                 yield latch
 
-    def observe(self, log: Log, *, with_labels: bool) -> list[Alert]:
+    def observe(self, log: PredictionLog, *, with_labels: bool) -> list[Alert]:
         numbers = self.rows + 1 + np.arange(len(log))
         times = np.full(len(log), np.nan) if log.time is None else log.time
         alerts, turns = self._learn(log, numbers, times) if with_labels else ([], [])
@@ -74,7 +76,7 @@ class Watch:
             alerts += self._suspect(stereotype, row)
 
         done = 0
-        for row, ended in [*sorted(recoveries, key=lambda pair: pair[0]), (numbers[-1], None)]:
+        for row, ended in [*sorted(recoveries, key=lambda pair: pair[0]), (int(numbers[-1]), None)]:
             upto = int(np.searchsorted(rows.number, row, side="right"))
             alerts += self._observe_groups(witnesses, rows, slice(done, upto))
             done = upto
@@ -88,17 +90,17 @@ class Watch:
         self.time = float(np.fmax.reduce(times, initial=self.time))
         return alerts
 
-    def observe_labels(self, log: Log) -> list[Alert]:
+    def observe_labels(self, log: PredictionLog) -> list[Alert]:
         alerts, _ = self._learn(log, np.full(len(log), self.rows), np.full(len(log), self.time))
         return alerts + self._suspect(self.performance.stereotype, self.rows)
 
-    def retract_labels(self, log: Log) -> None:
+    def retract_labels(self, log: PredictionLog) -> None:
         if len(log := log.labelled()):
             found = log[self.labels.remove(log)]
             self._labelled_witnesses.forget(found, np.full(len(found), self.rows))
 
     def _learn(
-        self, log: Log, numbers: Ints, times: Floats
+        self, log: PredictionLog, numbers: Ints, times: Floats
     ) -> tuple[list[Alert], list[tuple[int, Stereotype | None]]]:
         """The alerts, and the rows from which labels show a stereotype or no longer do."""
         if log.label is None:
@@ -126,7 +128,7 @@ class Watch:
         self.whole.stereotypes = known
         return [alert.model_copy(update={"row": row}) for alert in raised(self.whole.look_again())]
 
-    def _reduce(self, log: Log, numbers: Ints, times: Floats) -> Rows:
+    def _reduce(self, log: PredictionLog, numbers: Ints, times: Floats) -> Rows:
         residuals = self.setup.residuals
         values = np.zeros((len(log), 3 + residuals.size), np.float32)
         values[:, UNUSABLE] = unusable(log)
@@ -138,7 +140,7 @@ class Watch:
             values[which, RESIDUALS] = residuals.of(scores, predicted)
         return Rows(log.predicted, values, numbers, times)
 
-    def _observe_groups(self, log: Log, rows: Rows, part: slice) -> list[Alert]:
+    def _observe_groups(self, log: PredictionLog, rows: Rows, part: slice) -> list[Alert]:
         alerts = []
         for attribute, column in log.groups.items():
             codes = column.codes[part]

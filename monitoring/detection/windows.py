@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.detection.latch import Stamp
-from monitoring.detection.looks import Floats, Ints, Mask, Schedule
+from evenhand.monitoring.detection.latch import Stamp
+from evenhand.monitoring.detection.looks import Floats, Ints, Mask, Schedule
 
 UNUSABLE, SCORED, CONFIDENCE = range(3)
 RESIDUALS = slice(3, None)
@@ -25,7 +25,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.predicted)
 
-    def __getitem__(self, which: Mask | Ints | slice) -> "Rows":
+    def __getitem__(self, which: Mask | Ints | slice) -> Rows:
         return Rows(self.predicted[which], self.values[which], self.number[which], self.time[which])
 
 

@@ -1,1 +1,1 @@
-"""Grafana dashboards as code. `python -m monitoring.grafana` rewrites the JSON files."""
+"""Grafana dashboards as code. `python -m evenhand.monitoring.grafana` rewrites the JSON files."""

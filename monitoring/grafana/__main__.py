@@ -1,4 +1,4 @@
-from monitoring.grafana.boards import FOLDER, documents
+from evenhand.monitoring.grafana.boards import FOLDER, documents
 
 for name, text in documents().items():
     (FOLDER / name).write_text(text, encoding="utf-8")

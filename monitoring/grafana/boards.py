@@ -11,12 +11,12 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from monitoring.grafana.classes import class_panels
-from monitoring.grafana.fairness import fairness_panels
-from monitoring.grafana.health import health_panels
-from monitoring.grafana.panels import DATASOURCE, Panel
-from monitoring.grafana.queries import series
-from monitoring.grafana.versions import version_panels
+from evenhand.monitoring.grafana.classes import class_panels
+from evenhand.monitoring.grafana.fairness import fairness_panels
+from evenhand.monitoring.grafana.health import health_panels
+from evenhand.monitoring.grafana.panels import DATASOURCE, Panel
+from evenhand.monitoring.grafana.queries import series
+from evenhand.monitoring.grafana.versions import version_panels
 
 FOLDER = Path(__file__).with_name("dashboards")
 

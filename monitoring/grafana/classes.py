@@ -1,7 +1,7 @@
 """Class mix and collapse: what does the model answer, and is it still right?"""
 
-from monitoring.grafana.panels import SHARE, Panel, alert_states, lines, number
-from monitoring.grafana.queries import CHOSEN, latest, series, shares
+from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, lines, number
+from evenhand.monitoring.grafana.queries import CHOSEN, latest, series, shares
 
 ESTIMATE = 'bound="estimate"'
 

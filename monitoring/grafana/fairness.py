@@ -1,7 +1,7 @@
 """Fairness: does the model fail one group more than the others?"""
 
-from monitoring.grafana.panels import SHARE, Panel, alert_states, bars, lines
-from monitoring.grafana.queries import CHOSEN, latest, rate, shares
+from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, bars, lines
+from evenhand.monitoring.grafana.queries import CHOSEN, latest, rate, shares
 
 ATTRIBUTE = 'attribute=~"$attribute"'
 GROUP = "attribute, group"

@@ -1,7 +1,7 @@
 """Service health: is it answering, quickly, and is the monitor keeping up?"""
 
-from monitoring.grafana.panels import SHARE, Panel, lines, number
-from monitoring.grafana.queries import CHOSEN, latency, rate, series
+from evenhand.monitoring.grafana.panels import SHARE, Panel, lines, number
+from evenhand.monitoring.grafana.queries import CHOSEN, latency, rate, series
 
 REQUESTS = "http_request_duration_seconds_count"
 WORK = 'route=~"/predict.*|/events|/feedback"'

@@ -1,8 +1,8 @@
 """One version against another, during a rollout or after it."""
 
-from monitoring.grafana.health import WORK
-from monitoring.grafana.panels import SHARE, Panel, alert_states, lines
-from monitoring.grafana.queries import CHOSEN, latency, rate, series, shares
+from evenhand.monitoring.grafana.health import WORK
+from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, lines
+from evenhand.monitoring.grafana.queries import CHOSEN, latency, rate, series, shares
 
 # Backticks, since a quoted PromQL string would swallow the backslashes that `:regex` adds.
 BOTH = "version=~`${baseline:regex}|${candidate:regex}`"

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from monitoring.events import ModelVersion
-from monitoring.ledger.arrays import pack_log
-from monitoring.log import Log
+from evenhand.core.model_version import ModelVersion
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.monitoring.ledger.arrays import pack_log
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Announcement:
     """The reference is another version's, so it never replaces one of this version's own."""
 
     @classmethod
-    def of(cls, model: ModelVersion, reference: Log) -> Self:
+    def of(cls, model: ModelVersion, reference: PredictionLog) -> Self:
         """A log's subjects are hashed without a key, so they are stored as mere numbers."""
         if (subjects := reference.subject) is not None:
             _, first, places = np.unique(subjects, return_index=True, return_inverse=True)

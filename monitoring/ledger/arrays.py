@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.log import Log
-from monitoring.logarrays import from_arrays, to_arrays
+from evenhand.core.prediction_log import PredictionLog, from_arrays, to_arrays
 
 
 def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
@@ -22,9 +21,9 @@ def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
         return dict(arrays)
 
 
-def pack_log(log: Log) -> bytes:
+def pack_log(log: PredictionLog) -> bytes:
     return pack_arrays(to_arrays(log))
 
 
-def unpack_log(data: bytes) -> Log:
+def unpack_log(data: bytes) -> PredictionLog:
     return from_arrays(unpack_arrays(data))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from monitoring.events import ModelVersion
-from monitoring.ledger.rows import Rows, unpack_texts
+from evenhand.core.model_version import ModelVersion
+from evenhand.monitoring.ledger.rows import LedgerRows, unpack_texts
 
 CHUNK_ROWS = 128
 CHUNK_BYTES = 32 << 10
@@ -18,7 +18,7 @@ class Chunks:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def add(self, model: int, rows: Rows, *, arrived: float) -> None:
+    def add(self, model: int, rows: LedgerRows, *, arrived: float) -> None:
         """Store rows whose addresses follow one another."""
         size = max(1, min(CHUNK_ROWS, CHUNK_BYTES // rows.table.itemsize))
         starts = np.arange(0, len(rows), size)
@@ -40,7 +40,7 @@ class Chunks:
 
     def fetch(
         self, addresses: Iterable[int], *, row_types: dict[int, np.dtype[np.void]]
-    ) -> dict[int, Rows]:
+    ) -> dict[int, LedgerRows]:
         """The rows that are here, by model, each once and in the order of their addresses."""
         found: dict[int, tuple[list[bytes], list[tuple[str | None, ...]]]] = {}
         first = count = 0
@@ -59,11 +59,13 @@ class Chunks:
             table.append(numbers[row * size : (row + 1) * size])
             texts.append((groups[row], inputs[row], events[row]))
         return {
-            model: Rows(np.frombuffer(b"".join(table), row_types[model]), np.array(texts, object))
+            model: LedgerRows(
+                np.frombuffer(b"".join(table), row_types[model]), np.array(texts, object)
+            )
             for model, (table, texts) in found.items()
         }
 
-    def span(self, model: ModelVersion, *, since: float, until: float, most: int) -> Rows:
+    def span(self, model: ModelVersion, *, since: float, until: float, most: int) -> LedgerRows:
         """The rows predicted between two times; of more than `most`, stretches spread evenly."""
         listed = self._database.execute(
             "SELECT id, count FROM chunks WHERE model = ? AND latest >= ? AND earliest <= ?"
@@ -72,13 +74,13 @@ class Chunks:
         ).fetchall()
         total = sum(count for _, count in listed)
         kept = len(listed) if total <= most else max(1, len(listed) * most // total)
-        parts = [Rows.blank(0, classes=len(model.classes))]
+        parts = [LedgerRows.blank(0, classes=len(model.classes))]
         for place in np.linspace(0, len(listed) - 1, kept).round().astype(int).tolist():
             packed = self._database.execute(
                 "SELECT numbers, texts FROM chunks WHERE id = ?", (listed[place][0],)
             ).fetchone()
-            parts.append(Rows.unpack(*packed, classes=len(model.classes)))
-        rows = Rows.joined(parts)
+            parts.append(LedgerRows.unpack(*packed, classes=len(model.classes)))
+        rows = LedgerRows.joined(parts)
         rows = rows[np.argsort(rows.table["time"], kind="stable")]
         return rows[(rows.table["time"] >= since) & (rows.table["time"] <= until)]
 

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from monitoring.errors import BadInput
-from monitoring.settings import Settings
+from evenhand.core.errors import BadInput
+from evenhand.core.settings import Settings
 
 FORMAT = 1
 """Covers every file in the folder, and every entry in Redis."""

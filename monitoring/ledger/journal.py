@@ -14,10 +14,10 @@ import threading
 import time
 from pathlib import Path
 
-from monitoring.ledger import frames
-from monitoring.ledger.announcement import Announcement
-from monitoring.ledger.folder import sync_folder, try_lock
-from monitoring.ledger.ids import fresh_address
+from evenhand.monitoring.ledger import frames
+from evenhand.monitoring.ledger.announcement import Announcement
+from evenhand.monitoring.ledger.folder import sync_folder, try_lock
+from evenhand.monitoring.ledger.ids import fresh_address
 
 logger = logging.getLogger("evenhand")
 
@@ -25,7 +25,7 @@ SEGMENT_BYTES = 4 << 20
 SEGMENT_SECONDS = 3600.0
 """Only a finished segment can be deleted, so a quiet worker finishes one now and then."""
 RETRY_SECONDS = 0.5
-LEAST_BACKLOG = 64 << 20
+MIN_BACKLOG = 64 << 20
 SUFFIX = ".journal"
 
 
@@ -35,7 +35,7 @@ class Journal:
     def __init__(self, folder: Path, *, ledger_bytes: int) -> None:
         self._folder = folder
         self._segment_bytes = min(SEGMENT_BYTES, ledger_bytes // 16)
-        self._backlog_bytes = max(LEAST_BACKLOG, ledger_bytes // 2)
+        self._backlog_bytes = max(MIN_BACKLOG, ledger_bytes // 2)
         self._writer = secrets.token_hex(8)
         self._address = fresh_address()
         self._lock = threading.Lock()

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import orjson
 
-from monitoring.ledger.spelling import parse
+from evenhand.monitoring.ledger.spelling import parse
 
-MOST_ATTRIBUTES = 64
+MAX_ATTRIBUTES = 64
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -45,7 +45,7 @@ class Joined(NamedTuple):
 _JOINED = ", ".join(Joined._fields)
 
 
-class Labels:
+class LabelStore:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self.count: int = database.execute("SELECT count(*) FROM labels").fetchone()[0]
@@ -67,7 +67,7 @@ class Labels:
         self.count += new
         for spelt in {label.groups for label in labels if label.input_id}:
             for name in parse(spelt).keys() - self.attributes:
-                if len(self.attributes) < MOST_ATTRIBUTES:
+                if len(self.attributes) < MAX_ATTRIBUTES:
                     self.attributes.add(name)
                     self._database.execute("INSERT INTO attributes VALUES (?)", (name,))
 

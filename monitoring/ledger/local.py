@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from monitoring.events import ModelVersion
-from monitoring.ledger.folder import StateFolder
-from monitoring.ledger.tail import Excerpt, Tail
-from monitoring.ledger.transport import Question
+from evenhand.core.model_version import ModelVersion
+from evenhand.monitoring.ledger.folder import StateFolder
+from evenhand.monitoring.ledger.tail import Excerpt, Tail
+from evenhand.monitoring.ledger.transport import Question
 
 ADDRESS_BYTES = 100
 """The kernel takes no longer path for a socket."""
@@ -76,7 +76,7 @@ class LocalSource:
         self._listener.settimeout(seconds)
         try:
             peer, _ = self._listener.accept()
-        except (TimeoutError, BlockingIOError):
+        except TimeoutError, BlockingIOError:
             return None
         peer.settimeout(PEER_SECONDS)
         with contextlib.suppress(OSError):

@@ -10,9 +10,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from monitoring.ledger import spelling
-from monitoring.ledger.frames import Frame
-from monitoring.log import MISSING, Log
+from evenhand.core.categorical import MISSING
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.monitoring.ledger import spelling
+from evenhand.monitoring.ledger.frames import Frame
 
 GROUPS, INPUT_ID, EVENT_ID = range(3)
 
@@ -33,7 +34,7 @@ def row_type(classes: int) -> np.dtype[np.void]:
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class LedgerRows:
     table: NDArray[np.void]
     texts: NDArray[np.object_]
     """Rows by `GROUPS` (spelt), `INPUT_ID` and `EVENT_ID`; the last two may be None."""
@@ -78,16 +79,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
-        return Rows(self.table[rows], self.texts[rows])
+    def __getitem__(self, rows: slice | NDArray[Any]) -> LedgerRows:
+        return LedgerRows(self.table[rows], self.texts[rows])
 
-    def log(self, classes: tuple[str, ...], *, attributes: Container[str]) -> Log:
+    def log(self, classes: tuple[str, ...], *, attributes: Container[str]) -> PredictionLog:
         """`attributes` are those that already have a place among the groups."""
         scores, predicted, subject, time, usable = (
             np.array(self.table[name])
             for name in ("scores", "predicted", "subject", "time", "usable")
         )
-        return Log(
+        return PredictionLog(
             classes=classes,
             predicted=predicted,
             scores=None if np.isnan(scores[:, 0]).all() else scores,
@@ -103,12 +104,12 @@ def unpack_texts(text: bytes) -> list[list[str | None]]:
     return columns
 
 
-def pack_events(rows: Rows, labels: NDArray[np.int32]) -> tuple[bytes, bytes]:
+def pack_events(rows: LedgerRows, labels: NDArray[np.int32]) -> tuple[bytes, bytes]:
     binary, text = rows.pack()
     return labels.astype("<i4").tobytes() + binary, text
 
 
-def unpack_events(frame: Frame, *, classes: int) -> tuple[Rows, NDArray[np.int32]]:
+def unpack_events(frame: Frame, *, classes: int) -> tuple[LedgerRows, NDArray[np.int32]]:
     """The rows, and the class of each one's label."""
     labels = np.frombuffer(frame.binary, "<i4", frame.rows)
-    return Rows.unpack(frame.binary[labels.nbytes :], frame.text, classes=classes), labels
+    return LedgerRows.unpack(frame.binary[labels.nbytes :], frame.text, classes=classes), labels

@@ -7,18 +7,26 @@ from functools import lru_cache
 import numpy as np
 import orjson
 
-from monitoring.groups import normalise
-from monitoring.log import MISSING, Column
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.groups import group_label
+from evenhand.core.names import name_key
 
-MOST_STRANGERS = 32
+MAX_STRANGERS = 32
 """Attributes with no place yet that one batch may bring; the commonest go first."""
 
 
 @lru_cache(maxsize=1024)
 def spell(groups: tuple[tuple[str, str], ...]) -> str:
-    """Normalised, in a fixed order, and without the empty ones."""
-    clean = {normalise(attribute): normalise(value) for attribute, value in groups}
-    kept = {attribute: value for attribute, value in clean.items() if attribute and value}
+    """As they are shown, in a fixed order, and without the empty ones.
+
+    Of two groups for one attribute the later counts. Equal names keep their first spelling.
+    """
+    pairs: dict[str, tuple[str, str]] = {}
+    for attribute, value in ((group_label(a), group_label(v)) for a, v in groups):
+        attribute, earlier = pairs.get(name_key(attribute), (attribute, value))
+        same = name_key(earlier) == name_key(value)
+        pairs[name_key(attribute)] = attribute, earlier if same else value
+    kept = {attribute: value for attribute, value in pairs.values() if attribute and value}
     return orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode() if kept else ""
 
 
@@ -28,18 +36,18 @@ def parse(spelt: str) -> dict[str, str]:
 
 @lru_cache(maxsize=1024)
 def overlay(under: str, over: str) -> str:
-    return spell(tuple((parse(under) | parse(over)).items())) if over else under
+    return spell((*parse(under).items(), *parse(over).items())) if over else under
 
 
-def columns(cells: Iterable[str], *, known: Container[str]) -> dict[str, Column]:
+def columns(cells: Iterable[str], *, known: Container[str]) -> dict[str, Categorical]:
     """By attribute. Those in `known` are always kept, so that junk cannot crowd them out."""
-    spelt = Column.of(cells)
+    spelt = Categorical.of(cells)
     distinct = [parse(value) for value in spelt.values]
     found = Counter(attribute for groups in distinct for attribute in groups)
-    strangers = [name for name, _ in found.most_common() if name not in known][:MOST_STRANGERS]
+    strangers = [name for name, _ in found.most_common() if name not in known][:MAX_STRANGERS]
     result = {}
     for attribute in [name for name in found if name in known] + strangers:
-        column = Column.of(groups.get(attribute) for groups in distinct)
+        column = Categorical.of(groups.get(attribute) for groups in distinct)
         codes = np.append(column.codes, np.int32(MISSING))
-        result[attribute] = Column(codes[spelt.codes], column.values)
+        result[attribute] = Categorical(codes[spelt.codes], column.values)
     return result

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from monitoring.ledger.chunks import Chunks
-from monitoring.ledger.database import connect, used_bytes
-from monitoring.ledger.keys import KeyIndex
-from monitoring.ledger.labels import Labels
-from monitoring.ledger.tail import Excerpt
-from monitoring.settings import Settings
+from evenhand.core.settings import Settings
+from evenhand.monitoring.ledger.chunks import Chunks
+from evenhand.monitoring.ledger.database import connect, used_bytes
+from evenhand.monitoring.ledger.keys import KeyIndex
+from evenhand.monitoring.ledger.labels import LabelStore
+from evenhand.monitoring.ledger.tail import Excerpt
 
 DAY = 86_400.0
 RETRY_SECONDS = 120.0
@@ -17,7 +17,7 @@ CURSOR_SECONDS = 30 * DAY
 """How long a writer is remembered after its last frame, in case that frame is sent again."""
 WAITING_BYTES = 256
 """A generous size for a label that waits. They may fill a quarter of the ledger."""
-MOST_DROPS = 20_000
+MAX_DROPS = 20_000
 """Chunks at one go, which bounds the pause after a long stop."""
 GRACE_SECONDS, GRACE_SHARE = 60.0, 0.05
 """Predictions are refused labels a little before they go, so that an accepted one finds its row."""
@@ -29,7 +29,7 @@ class Store:
         self._settings = settings
         self.chunks = Chunks(self.database)
         self.keys = KeyIndex(self.database, ledger_bytes=settings.ledger_bytes)
-        self.labels = Labels(self.database)
+        self.labels = LabelStore(self.database)
         self.cursors: dict[str, int] = dict(
             self.database.execute("SELECT writer, position FROM cursors")
         )
@@ -73,7 +73,7 @@ class Store:
         )
         # Were a prediction to outlive its label, the same label sent again would count twice.
         until = forgotten
-        for _ in range(MOST_DROPS):
+        for _ in range(MAX_DROPS):
             arrived = self.chunks.oldest_arrival()
             if arrived is None or (arrived > max(forgotten, now - kept) and self.size <= limit):
                 break

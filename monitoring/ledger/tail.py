@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from monitoring.ledger import frames
-from monitoring.ledger.folder import try_lock
-from monitoring.ledger.journal import SUFFIX
+from evenhand.monitoring.ledger import frames
+from evenhand.monitoring.ledger.folder import try_lock
+from evenhand.monitoring.ledger.journal import SUFFIX
 
 READ_BYTES = 1 << 20
 """For each writer at one go, which bounds the reader's memory and its pauses."""

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from monitoring.events import ModelVersion
-from monitoring.ledger.tail import Excerpt
+from evenhand.core.model_version import ModelVersion
+from evenhand.monitoring.ledger.tail import Excerpt
+
+ABSENT, EXPIRED = 0, -1
+"""What a look-up gives in place of a model's key."""
 
 
 class Link(Protocol):

@@ -6,19 +6,27 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput, TooLarge
-from monitoring.figures.summary import summarise
-from monitoring.figures.tally import Tally
-from monitoring.figures.timeline import Timeline
-from monitoring.log import MISSING, Log, concatenate
-from monitoring.logfile import named_classes, whole_log
-from monitoring.logformat import COLUMNS, parse_log, score_columns, split_versions, unused_columns
-from monitoring.monitor import Monitor
-from monitoring.replay.result import PlayedVersion, Replay, tag
-from monitoring.status import VersionAlert
-from monitoring.tables import Table, read_table, stream_table
-from monitoring.tables.reading import Source, rereadable
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import MISSING
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.log_reader import (
+    COLUMNS,
+    named_classes,
+    parse_log,
+    score_columns,
+    split_versions,
+    unused_columns,
+    whole_log,
+)
+from evenhand.core.metrics.summary import summarise
+from evenhand.core.metrics.tally import Tally
+from evenhand.core.metrics.timeline import Timeline
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.schemas.status import VersionAlert
+from evenhand.core.tables import Table, read_table, stream_table
+from evenhand.core.tables.reading import Source, rereadable
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.monitor import ModelMonitor
+from evenhand.monitoring.replay.result import PlayedVersion, Replay, tag
 
 MAX_VERSIONS = 100
 COLUMNS_LISTED = 10
@@ -105,12 +113,12 @@ def _reference_of(version: Version, references: Table) -> Table:
 class Player:
     """One version's monitor, and the figures of all its rows."""
 
-    def __init__(self, version: Version, reference: Log, tolerances: Tolerances) -> None:
+    def __init__(self, version: Version, reference: PredictionLog, tolerances: Tolerances) -> None:
         self._model, self._version = version
         self._reference = reference
-        self._monitor = Monitor(reference, tolerances)
+        self._monitor = ModelMonitor(reference, tolerances)
         self._tally = Tally(reference.classes)
-        self._untallied: list[Log] = []
+        self._untallied: list[PredictionLog] = []
         self._history = Timeline(reference.classes, width=64)
         self._rows = 0
         self._forwards = self._backwards = 0

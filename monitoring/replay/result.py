@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel, Field
 
-from monitoring.alerts import SEVERITIES, Alert, Severity, State
-from monitoring.figures.types import Figures, MixPoint, ReferenceFigures
-from monitoring.status import VersionAlert
+from evenhand.core.schemas.alerts import SEVERITIES, Alert, Severity, State
+from evenhand.core.schemas.figures import Figures, MixPoint, ReferenceFigures
+from evenhand.core.schemas.status import VersionAlert
 
 ALERTS_PRINTED = 30
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import SecretStr
 
-from monitoring.settings import Settings
-from service.http.errors import Forbidden, TokenNeeded
-from service.http.exchange import Request
+from evenhand.core.settings import Settings
+from evenhand.service.http.errors import Forbidden, TokenNeeded
+from evenhand.service.http.exchange import Request
 
 PROXY_HEADERS = frozenset(
     (b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 SPAN_SECONDS = 0.05
-LEAST_LEAD = 3.0
+MIN_LEAD = 3.0
 """In requests under way. Nor does a lead of under a quarter of a worker's load move anything."""
-MOST_MOVES = 8
+MAX_MOVES = 8
 """In one span, which bounds the reconnecting that a dead worker can cause."""
 
 
@@ -44,4 +44,4 @@ class Balance:
         lead = load - np.where(now - self._posted < 4 * SPAN_SECONDS, self._loads, 0).min()
         # It must last two spans, because workers do not see a burst begin at the same moment.
         lead, self._lead = min(lead, self._lead), lead
-        self._moves = min(MOST_MOVES, int(lead / 3)) if lead > max(LEAST_LEAD, load / 4) else 0
+        self._moves = min(MAX_MOVES, int(lead / 3)) if lead > max(MIN_LEAD, load / 4) else 0

@@ -7,27 +7,28 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from monitoring.errors import BadInput, TooLarge, explain
-from monitoring.events import Context
-from monitoring.messages import KEY_CHARACTERS, MOST_GROUPS
-from service import limits
-from service.schemas import About
+from evenhand.core.errors import BadInput, TooLarge, describe_invalid
+from evenhand.core.groups import group_label
+from evenhand.core.schemas.fields import KEY_CHARACTERS, MAX_GROUPS
+from evenhand.core.schemas.predictions import InputMetadata
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.service.http import limits
 
-NO_CONTEXT = Context()
+NO_CONTEXT = InputContext()
 
 
-def from_headers(headers: Mapping[bytes, bytes]) -> Context:
+def from_headers(headers: Mapping[bytes, bytes]) -> InputContext:
     groups = headers.get(b"x-groups")
     subject = headers.get(b"x-subject")
     input_id = headers.get(b"x-input-id")
-    return Context(
+    return InputContext(
         _header_groups(_text(groups, "X-Groups")) if groups else (),
         _key(subject, "X-Subject") if subject else None,
         _key(input_id, "X-Input-Id") if input_id else None,
     )
 
 
-def from_form(fields: Mapping[str, bytes], outer: Context, *, all_json: bool) -> Context:
+def from_form(fields: Mapping[str, bytes], outer: InputContext, *, all_json: bool) -> InputContext:
     """`groups` may be JSON or `a=b,c=d`. BentoML's client writes every field as JSON."""
     values: dict[str, Any] = {}
     for name, field in fields.items():
@@ -40,15 +41,15 @@ def from_form(fields: Mapping[str, bytes], outer: Context, *, all_json: bool) ->
     return laid_over(_validated(values), outer) if values else outer
 
 
-def laid_over(about: About, outer: Context) -> Context:
+def laid_over(about: InputMetadata, outer: InputContext) -> InputContext:
     """What an item says of itself wins over what its request says, attribute by attribute."""
     groups = outer.groups
     if about.groups:
-        own = {name.casefold(): group or "" for name, group in about.groups.items()}
+        own = {group_label(name): group or "" for name, group in about.groups.items()}
         groups = tuple((dict(groups) | own).items())
-        if len(groups) > MOST_GROUPS:
-            raise BadInput(f"an input has at most {MOST_GROUPS} groups")
-    return Context(groups, about.subject or outer.subject, about.input_id or outer.input_id)
+        if len(groups) > MAX_GROUPS:
+            raise BadInput(f"an input has at most {MAX_GROUPS} groups")
+    return InputContext(groups, about.subject or outer.subject, about.input_id or outer.input_id)
 
 
 @lru_cache(maxsize=1024)
@@ -56,11 +57,11 @@ def _header_groups(header: str) -> tuple[tuple[str, str], ...]:
     return laid_over(_validated({"groups": header}), NO_CONTEXT).groups
 
 
-def _validated(values: Mapping[str, Any]) -> About:
+def _validated(values: Mapping[str, Any]) -> InputMetadata:
     try:
-        return About.model_validate(values)
+        return InputMetadata.model_validate(values)
     except ValidationError as error:
-        raise BadInput(explain(error)) from None
+        raise BadInput(describe_invalid(error)) from None
 
 
 def _key(value: bytes, name: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from monitoring.errors import BadInput, Unavailable
+from evenhand.core.errors import BadInput, Unavailable
 
 Header = tuple[bytes, bytes]
 

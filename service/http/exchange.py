@@ -10,10 +10,10 @@ import orjson
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
-from monitoring.errors import BadInput, TooLarge, Unavailable
-from service import limits
-from service.http.errors import Header, Overloaded, Refused, Unfinished
-from service.http.joining import send_joined
+from evenhand.core.errors import BadInput, TooLarge, Unavailable
+from evenhand.service.http import limits
+from evenhand.service.http.errors import Header, Overloaded, Refused, Unfinished
+from evenhand.service.http.joining import send_joined
 
 JSON = b"application/json"
 

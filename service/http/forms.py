@@ -4,10 +4,10 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
-from monitoring.errors import BadInput, TooLarge
-from service import limits
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 
-MOST_PARTS = 4 * limits.BATCH_ITEMS
+MAX_PARTS = 4 * MAX_BATCH_ITEMS
 """A full batch, with groups, a subject and an input id for each file."""
 
 
@@ -26,7 +26,7 @@ def read_form(body: bytes, content_type: bytes) -> dict[str, list[bytes]]:
             },
         )
         parser.write(body)
-    except (FormParserError, ValueError):
+    except FormParserError, ValueError:
         raise BadInput("the body is not the multipart form that its boundary promises") from None
     if not form.complete:
         raise BadInput("the multipart form ends before its closing boundary")
@@ -56,8 +56,8 @@ class _Form:
 
     def on_part_end(self) -> None:
         self._parts += 1
-        if self._parts > MOST_PARTS:
-            raise TooLarge(f"a batch holds at most {limits.BATCH_ITEMS} items")
+        if self._parts > MAX_PARTS:
+            raise TooLarge(f"a batch holds at most {MAX_BATCH_ITEMS} items")
         self.fields.setdefault(self._name.decode("latin-1"), []).append(b"".join(self._chunks))
         self._name, self._chunks = b"", []
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from service import limits
-from service.http.errors import Overloaded
+from evenhand.service.http import limits
+from evenhand.service.http.errors import Overloaded
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")

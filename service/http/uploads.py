@@ -12,22 +12,27 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from monitoring.errors import BadInput, TooLarge, explain
-from monitoring.events import Context
-from service import limits
-from service.http import context
-from service.http.forms import read_form
-from service.schemas import About, BatchUpload, FileUpload, TextUpload
+from evenhand.core.errors import BadInput, TooLarge, describe_invalid
+from evenhand.core.schemas.predictions import (
+    MAX_BATCH_ITEMS,
+    BatchUpload,
+    FileUpload,
+    InputMetadata,
+    TextUpload,
+)
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.service.http import context, limits
+from evenhand.service.http.forms import read_form
 
 JSON_OBJECT = re.compile(rb"\s*\{")
 URL_SAFE_TO_STANDARD = bytes.maketrans(b"-_", b"+/")
 
-Schema = TypeVar("Schema", bound=About)
+Schema = TypeVar("Schema", bound=InputMetadata)
 
 
 class Upload(NamedTuple):
     data: bytes
-    context: Context
+    context: InputContext
 
 
 class Uploads:
@@ -38,7 +43,7 @@ class Uploads:
         self._schema = TextUpload if text else FileUpload
         self._field = "text" if text else "data"
 
-    def one(self, body: bytes, headers: Mapping[bytes, bytes], outer: Context) -> Upload:
+    def one(self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext) -> Upload:
         if _is_form(body, headers):
             first, *others = self._form(body, headers, outer)
             if others:
@@ -51,7 +56,7 @@ class Uploads:
         return Upload(body, outer)
 
     def several(
-        self, body: bytes, headers: Mapping[bytes, bytes], outer: Context
+        self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext
     ) -> list[Upload | BadInput]:
         """The items of a batch in order, with the reason in place of each that is malformed."""
         if _is_form(body, headers):
@@ -71,30 +76,30 @@ class Uploads:
                 return content_type.startswith(b"application/json")
         return JSON_OBJECT.match(body) is not None
 
-    def _item(self, item: Any, outer: Context) -> Upload | BadInput:
+    def _item(self, item: Any, outer: InputContext) -> Upload | BadInput:
         try:
             if isinstance(item, str):
                 return Upload(item.encode() if self._text else _from_base64(item), outer)
             return self._upload(self._schema.model_validate(item), outer)
         except ValidationError as error:
-            return BadInput(explain(error))
+            return BadInput(describe_invalid(error))
         except BadInput as error:
             return error
 
-    def _upload(self, upload: About, outer: Context) -> Upload:
+    def _upload(self, upload: InputMetadata, outer: InputContext) -> Upload:
         content: str = getattr(upload, self._field)
         data = content.encode() if self._text else _from_base64(content)
         return Upload(data, context.laid_over(upload, outer))
 
     def _form(
-        self, body: bytes, headers: Mapping[bytes, bytes], outer: Context
+        self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext
     ) -> list[Upload | BadInput]:
         fields = read_form(body, headers[b"content-type"])
         files = fields.pop("file", None) or (self._text and fields.pop("text", None))
         if not files:
             raise BadInput("the form has no field named `file`")
         for name, values in fields.items():
-            if name not in About.model_fields:
+            if name not in InputMetadata.model_fields:
                 raise BadInput(f"the form has a field {name[:40]!r}, which this route cannot use")
             if len(values) not in (1, len(files)):
                 raise BadInput(f"give `{name}` once for all the files, or once for each")
@@ -121,20 +126,20 @@ def _is_form(body: bytes, headers: Mapping[bytes, bytes]) -> bool:
     )
 
 
-def _check_batch(items: int, shared: Context) -> None:
-    if items > limits.BATCH_ITEMS:
-        raise TooLarge(f"a batch holds at most {limits.BATCH_ITEMS} items, and this has {items}")
+def _check_batch(items: int, shared: InputContext) -> None:
+    if items > MAX_BATCH_ITEMS:
+        raise TooLarge(f"a batch holds at most {MAX_BATCH_ITEMS} items, and this has {items}")
     if items > 1 and shared.input_id:
         raise BadInput("an input id names one input: give each item of a batch its own")
 
 
-def _parsed(schema: type[Schema], body: bytes) -> Schema:
+def _parsed[Schema: InputMetadata](schema: type[Schema], body: bytes) -> Schema:
     if len(body) > limits.JSON_VALUES and sum(map(body.count, b",[{")) > limits.JSON_VALUES:
         raise TooLarge(f"the JSON has over {limits.JSON_VALUES:,} commas and brackets")
     try:
         return schema.model_validate_json(body)
     except ValidationError as error:
-        raise BadInput(explain(error)) from None
+        raise BadInput(describe_invalid(error)) from None
 
 
 def _from_base64(text: str) -> bytes:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from service.inputs import mtcnn
-from service.inputs.mtcnn import Floats
+from evenhand.service.inputs import mtcnn
+from evenhand.service.inputs.mtcnn import Floats
 
 Boxes = NDArray[np.float64]
 """One row a box: left, top, right, bottom."""
@@ -89,7 +89,7 @@ def _lifted(pixels: NDArray[np.uint8], means: Floats) -> Floats:
 
 
 def _moved(boxes: Boxes, offsets: Floats) -> Boxes:
-    return boxes + offsets * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    return np.asarray(boxes + offsets * np.tile(boxes[:, 2:] - boxes[:, :2], 2))
 
 
 def _distinct(

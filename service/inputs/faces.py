@@ -1,12 +1,10 @@
 """Every face in a photo, framed as the training faces are."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from service.inputs import framing, image
-from service.inputs.decoded import Decoded
-
-if TYPE_CHECKING:
-    from service.inputs.kinds import ImageInput
+from evenhand.service.inputs import framing, image
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.kinds import ImageInput
 
 
 class Box(NamedTuple):
@@ -23,7 +21,7 @@ class Face(NamedTuple):
     decoded: Decoded
 
 
-def find_faces(data: bytes, spec: "ImageInput") -> list[Face]:
+def find_faces(data: bytes, spec: ImageInput) -> list[Face]:
     photo, frames = framing.frames(image.read(data, spec, side=framing.SEARCH_SIDE))
     width, height = photo.size
     faces = []

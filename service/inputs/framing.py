@@ -5,8 +5,8 @@ import math
 import numpy as np
 from PIL import Image
 
-from service.inputs import detector
-from service.inputs.pictures import Photo
+from evenhand.service.inputs import detector
+from evenhand.service.inputs.pictures import Photo
 
 Frame = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the photo's width and height."""
@@ -15,7 +15,7 @@ WHOLE: Frame = (0, 0, 1, 1)
 
 SEARCH_SIDE = 600
 """The shorter side, in pixels, that is enough for most photos."""
-SMALLEST_FACE = 20
+MIN_FACE = 20
 
 _SEARCHES = ((8, 0.0), (20, 0.0), (60, 1.25))
 """How many of the smallest faces fit across the photo, and how much more evidence each needs.
@@ -44,11 +44,11 @@ def frames(photo: Photo, *, main_only: bool = False) -> tuple[Photo, list[Frame]
 
     found: list[Frame] = []
     for across, caution in _SEARCHES if main_only else _SEARCHES[1:]:
-        photo = photo.with_side(across * SMALLEST_FACE)
+        photo = photo.with_side(across * MIN_FACE)
         new = _search(photo, across, caution=caution)
         found += [frame for frame in new if not any(_holds(old, frame) for old in found)]
         found = sorted(found, key=_area, reverse=True)[: detector.MAX_FACES]
-        is_exhausted = math.prod(photo.size) < (1.2 * across * SMALLEST_FACE) ** 2
+        is_exhausted = math.prod(photo.size) < (1.2 * across * MIN_FACE) ** 2
         if is_exhausted or (found and _area(found[0 if main_only else -1]) > (2 / across) ** 2):
             break
     return photo, found or ([WHOLE] if logit > _PERHAPS_A_CROP else [])
@@ -56,7 +56,7 @@ def frames(photo: Photo, *, main_only: bool = False) -> tuple[Photo, list[Frame]
 
 def _search(photo: Photo, across: int, *, caution: float) -> list[Frame]:
     grey = _grey(photo)
-    smallest = max(SMALLEST_FACE, math.sqrt(grey.width * grey.height) / across)
+    smallest = max(MIN_FACE, math.sqrt(grey.width * grey.height) / across)
     boxes = detector.detect(grey, smallest=smallest, caution=caution)
     sides = (boxes[:, 2:] - boxes[:, :2]) @ [[_PER_WIDTH], [_PER_HEIGHT]]
     sides = sides.clip(1, min(grey.size))

@@ -2,33 +2,30 @@
 
 import struct
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
-from monitoring.errors import Unusable
-from service.inputs import framing
-from service.inputs.decoded import Decoded
-from service.inputs.lighting import equalised, measure
-from service.inputs.pictures import Photo
-
-if TYPE_CHECKING:
-    from service.inputs.kinds import ImageInput
+from evenhand.core.errors import Unusable
+from evenhand.service.inputs import framing
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.service.inputs.lighting import equalised, measure
+from evenhand.service.inputs.pictures import Photo
 
 QUICK_BYTES = 32_768
 QUICK_PIXELS = 128 * 128
 _PACKED_PNG_METADATA = b"zTXt", b"iTXt", b"iCCP"
 
-LARGEST_THUMBNAIL = 1.5
+MAX_THUMBNAIL = 1.5
 """A picture up to this many times the model's size is never taken for a scene."""
-SMALLEST_SCENE = 73
+MIN_SCENE = 73
 """Nor, however small the model's input, is one whose longer side is under this."""
 
 
-def decode(data: bytes, spec: "ImageInput") -> Decoded:
+def decode(data: bytes, spec: ImageInput) -> Decoded:
     if _is_fitting_jpeg(data, spec):
         try:
             colours = "GRAY" if spec.channels == 1 else "RGB"
@@ -37,8 +34,8 @@ def decode(data: bytes, spec: "ImageInput") -> Decoded:
             pass  # Pillow reads past more kinds of damage, and names the rest.
     photo = read(data, spec, side=framing.SEARCH_SIDE if spec.faces else 0)
     width, height = photo.size
-    is_thumbnail = max(width / spec.width, height / spec.height) <= LARGEST_THUMBNAIL
-    if not spec.faces or is_thumbnail or max(width, height) < SMALLEST_SCENE:
+    is_thumbnail = max(width / spec.width, height / spec.height) <= MAX_THUMBNAIL
+    if not spec.faces or is_thumbnail or max(width, height) < MIN_SCENE:
         return _resized(photo.picture, framing.WHOLE, spec)
     photo, frames = framing.frames(photo, main_only=True)
     (main,) = cut(photo, frames[:1] or [framing.WHOLE], spec)
@@ -47,7 +44,7 @@ def decode(data: bytes, spec: "ImageInput") -> Decoded:
     raise Unusable("no face was found in the picture, and this model reads faces", code="no_face")
 
 
-def is_quick(data: bytes, spec: "ImageInput") -> bool:
+def is_quick(data: bytes, spec: ImageInput) -> bool:
     """Whether this is a small JPEG or PNG that already has the model's size."""
     return _is_fitting_jpeg(data, spec) or (
         _is_small(data, spec)
@@ -58,11 +55,11 @@ def is_quick(data: bytes, spec: "ImageInput") -> bool:
     )
 
 
-def _is_small(data: bytes, spec: "ImageInput") -> bool:
+def _is_small(data: bytes, spec: ImageInput) -> bool:
     return len(data) <= QUICK_BYTES and spec.height * spec.width <= QUICK_PIXELS
 
 
-def _is_fitting_jpeg(data: bytes, spec: "ImageInput") -> bool:
+def _is_fitting_jpeg(data: bytes, spec: ImageInput) -> bool:
     return _is_small(data, spec) and _plain_jpeg_size(data) == (spec.height, spec.width)
 
 
@@ -77,26 +74,26 @@ def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
     return (height, width) if colours in ("Gray", "YCbCr") else None
 
 
-def read(data: bytes, spec: "ImageInput", *, side: int) -> Photo:
+def read(data: bytes, spec: ImageInput, *, side: int) -> Photo:
     mode = "L" if spec.channels == 1 else "RGB"
     return Photo.read(data, mode=mode, side=max(side, 3 * spec.height, 3 * spec.width))
 
 
-def cut(photo: Photo, frames: list[framing.Frame], spec: "ImageInput") -> list[Decoded]:
+def cut(photo: Photo, frames: list[framing.Frame], spec: ImageInput) -> list[Decoded]:
     """Each frame at the model's size, from enough of the photo's detail to fill the smallest."""
     narrowest = min((right - left for left, _, right, _ in frames), default=1) * photo.size[0]
     picture = photo.with_side(min(photo.size) * spec.width / narrowest).picture
     return [_resized(picture, frame, spec) for frame in frames]
 
 
-def _resized(picture: Image.Image, frame: framing.Frame, spec: "ImageInput") -> Decoded:
+def _resized(picture: Image.Image, frame: framing.Frame, spec: ImageInput) -> Decoded:
     (left, top, right, bottom), (width, height) = frame, picture.size
     box = left * width, top * height, right * width, bottom * height
     resized = picture.resize((spec.width, spec.height), Image.Resampling.LANCZOS, box, 3)
     return _finished(np.asarray(resized).reshape(spec.shape), spec)
 
 
-def _finished(pixels: NDArray[np.uint8], spec: "ImageInput") -> Decoded:
+def _finished(pixels: NDArray[np.uint8], spec: ImageInput) -> Decoded:
     decoded = measure(pixels)
     if spec.equalise and decoded.usable:
         return decoded._replace(array=equalised(pixels))

@@ -1,43 +1,15 @@
-"""The kinds of input. A model's manifest holds one; training and serving decode with it."""
+"""The kinds of input. A model's manifest holds one, which gives its array's shape and type."""
 
-import importlib
-from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
-
-from service.inputs.decoded import Decoded
-
-if TYPE_CHECKING:
-    from service.inputs.faces import Face
-
-__all__ = ["Decoded", "ImageInput", "InputSpec", "SpeechInput", "TextInput"]
 
 
 class _Input(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: str
-
-    def decode(self, data: bytes) -> Decoded:
-        """A file as the network takes it. Whatever is refused raises `BadInput`."""
-        decoded: Decoded = _decoder(self.kind).decode(data, self)
-        return decoded
-
-    def is_quick(self, data: bytes) -> bool:
-        """Whether `decode` takes about a millisecond at most, and so may run on an event loop."""
-        return bool(_decoder(self.kind).is_quick(data, self))
-
-    def load_decoder(self) -> None:
-        """Import now what the first `decode` would, so that a missing extra shows at the start."""
-        _decoder(self.kind)
-
-
-@cache
-def _decoder(kind: str) -> Any:
-    """Each kind's module has `decode` and `is_quick`. A process imports only those that it uses."""
-    return importlib.import_module(f"service.inputs.{kind}")
 
 
 class ImageInput(_Input):
@@ -58,12 +30,6 @@ class ImageInput(_Input):
     @property
     def dtype(self) -> np.dtype[np.uint8]:
         return np.dtype(np.uint8)
-
-    def find_faces(self, data: bytes) -> list["Face"]:
-        """The faces, largest first. A cropped face gives itself, and a blank frame gives none."""
-        from service.inputs.faces import find_faces
-
-        return find_faces(data, self)
 
 
 class SpeechInput(_Input):

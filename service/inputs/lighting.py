@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from service.inputs.decoded import Decoded
+from evenhand.service.inputs.decoded import Decoded
 
 DARK_BELOW = 80
 BRIGHT_ABOVE = 175

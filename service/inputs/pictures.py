@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
-from monitoring.errors import BadInput, TooLarge, Unreadable
+from evenhand.core.errors import BadInput, TooLarge, Unreadable
 
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_PIXELS = 80_000_000

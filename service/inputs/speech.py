@@ -3,7 +3,6 @@
 import io
 import struct
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
@@ -12,11 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.fft import rfft
 
-from monitoring.errors import BadInput, TooLarge, Unreadable, Unusable
-from service.inputs.decoded import Decoded
-
-if TYPE_CHECKING:
-    from service.inputs.kinds import SpeechInput
+from evenhand.core.errors import BadInput, TooLarge, Unreadable, Unusable
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.kinds import SpeechInput
 
 MAX_SOUND_BYTES = 64 * 2**20
 MAX_SECONDS = 60
@@ -41,7 +38,7 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _HANN = (np.hanning(WINDOW + 1)[:-1] * (4 / WINDOW)).astype(np.float32)
 
 
-def decode(data: bytes, spec: "SpeechInput") -> Decoded:
+def decode(data: bytes, spec: SpeechInput) -> Decoded:
     """Frames by bands by 1. A short clip is centred, and a long one gives its loudest stretch."""
     power = mel_power(read_sound(data), bands=spec.bands)
     energy = power.sum(axis=1)
@@ -55,7 +52,7 @@ def decode(data: bytes, spec: "SpeechInput") -> Decoded:
     return Decoded(levels)
 
 
-def is_quick(data: bytes, spec: "SpeechInput") -> bool:
+def is_quick(data: bytes, spec: SpeechInput) -> bool:
     """Whether this is a short 16-bit WAV. A compressed file's size says little of its cost."""
     if not 36 <= len(data) <= QUICK_BYTES or data[:4] + data[8:16] != b"RIFFWAVEfmt ":
         return False

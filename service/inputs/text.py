@@ -7,16 +7,13 @@ import re
 import unicodedata
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
 
-from monitoring.errors import TooLarge, Unreadable, Unusable
-from service.inputs.decoded import Decoded
-
-if TYPE_CHECKING:
-    from service.inputs.kinds import TextInput
+from evenhand.core.errors import TooLarge, Unreadable, Unusable
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.kinds import TextInput
 
 MAX_TEXT_BYTES = 100_000
 QUICK_BYTES = 2_000
@@ -32,7 +29,7 @@ _IGNORED = re.compile("[\0\xad\u200b-\u200f\u2060\ufe00-\ufe0f\ufeff\U0001f3fb-\
 """Invisible marks, and emoji skin tones, from which a model could learn the writer's race."""
 
 
-def decode(data: bytes, spec: "TextInput") -> Decoded:
+def decode(data: bytes, spec: TextInput) -> Decoded:
     """The first `spec.terms` distinct ids, words before pairs, padded with zeros."""
     tokens = [word.encode() for word in words(_text(data))]
     if not tokens:
@@ -45,7 +42,7 @@ def decode(data: bytes, spec: "TextInput") -> Decoded:
     return Decoded(ids)
 
 
-def is_quick(data: bytes, spec: "TextInput") -> bool:
+def is_quick(data: bytes, spec: TextInput) -> bool:
     return len(data) <= QUICK_BYTES
 
 

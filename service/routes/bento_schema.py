@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from service.routes.table import FORM, Route
+from evenhand.service.routes.table import FORM, Route
 
 FILE = {"type": "file", "format": "binary"}
 

@@ -6,15 +6,15 @@ from typing import TypeVar
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, ValidationError
 
-from monitoring.errors import BadInput, explain
-from monitoring.events import ModelVersion
-from monitoring.messages import AdoptRequest, RevertRequest
-from monitoring.recorder import Recorder
-from service import limits
-from service.http.access import Access, Need
-from service.http.exchange import Handler, Request, Response, as_json
-from service.http.pool import Pool
-from service.http.traffic import Traffic
+from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.model_version import ModelVersion
+from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
+from evenhand.monitoring.worker.recorder import Recorder
+from evenhand.service.http import limits
+from evenhand.service.http.access import Access, Need
+from evenhand.service.http.exchange import Handler, Request, Response, as_json
+from evenhand.service.http.pool import Pool
+from evenhand.service.http.traffic import Traffic
 
 PRIVATE = ((b"cache-control", b"no-store"),)
 
@@ -86,11 +86,11 @@ class MonitorRoutes:
         return as_json(await self._writers.run(self._recorder.revert, which))
 
 
-async def _body(request: Request, schema: type[Body]) -> Body:
+async def _body[Body: BaseModel](request: Request, schema: type[Body]) -> Body:
     try:
         return schema.model_validate_json(await request.body(limits.FIELD_BYTES) or b"{}")
     except ValidationError as error:
-        raise BadInput(explain(error)) from None
+        raise BadInput(describe_invalid(error)) from None
 
 
 def _next(chunks: Iterator[bytes]) -> bytes | None:

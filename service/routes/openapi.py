@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from service.routes.table import JSON, Content, Route
-from service.schemas import Failure
+from evenhand.core.schemas.failures import Failure
+from evenhand.service.routes.table import JSON, Content, Route
 
 API_VERSION = "1"
 FAILURES = {

@@ -4,7 +4,7 @@ import mimetypes
 from functools import partial
 from pathlib import Path
 
-from service.http.exchange import Handler, Response, constant
+from evenhand.service.http.exchange import Handler, Response, constant
 
 FOLDER = Path(__file__).parents[1] / "page"
 HEADERS = (

@@ -6,20 +6,21 @@ from typing import TypeVar
 import numpy as np
 import orjson
 
-from monitoring.errors import BadInput
-from monitoring.events import Context, ModelVersion
-from monitoring.recorder import Recorder
-from service import limits
-from service.artefact import Artefact
-from service.engine import Engine
-from service.http import context
-from service.http.errors import Overloaded
-from service.http.exchange import Handler, Request, Response, error_body
-from service.http.pool import Pool
-from service.http.traffic import Traffic
-from service.http.uploads import Upload, Uploads
-from service.inputs.kinds import ImageInput
-from service.predictor import Answer, Input, Predictor
+from evenhand.core.errors import BadInput
+from evenhand.core.model_version import ModelVersion
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.monitoring.worker.recorder import Recorder
+from evenhand.service.http import context, limits
+from evenhand.service.http.errors import Overloaded
+from evenhand.service.http.exchange import Handler, Request, Response, error_body
+from evenhand.service.http.pool import Pool
+from evenhand.service.http.traffic import Traffic
+from evenhand.service.http.uploads import Upload, Uploads
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.service.model.artefact import Artefact
+from evenhand.service.model.engine import Engine
+from evenhand.service.routes.predictor import Answer, Input, Predictor
 
 SMALL_BODY = 1 << 20
 """Parsing this much takes about a millisecond, so it stays on the event loop."""
@@ -32,11 +33,11 @@ class Predictions:
         self, artefact: Artefact, model: ModelVersion, recorder: Recorder, traffic: Traffic
     ) -> None:
         self._spec = spec = artefact.manifest.input
-        spec.load_decoder()
+        self._decoder = decoder_for(spec)
         self._model = model
         self._recorder = recorder
         self._uploads = Uploads(text=spec.kind == "text")
-        self._decoders = Pool("decode", threads=2)
+        self._decoding = Pool("decode", threads=2)
         self._predictor = Predictor(
             Engine(artefact),
             model,
@@ -54,10 +55,10 @@ class Predictions:
 
     async def predict(self, request: Request) -> Response:
         upload = await self._read(request, self._uploads.one)
-        if self._spec.is_quick(upload.data):
+        if self._decoder.is_quick(upload.data):
             decoded = self._decode(upload)
         else:
-            decoded = await self._decoders.run(self._decode, upload)
+            decoded = await self._decoding.run(self._decode, upload)
         if isinstance(decoded, BadInput):
             self._refuse(upload.context)
             raise decoded
@@ -75,11 +76,11 @@ class Predictions:
                     items.append(upload)
                     self._refuse(context.NO_CONTEXT)
                     continue
-                if self._spec.is_quick(upload.data):
+                if self._decoder.is_quick(upload.data):
                     item = self._decode(upload)
                 else:
                     first = not (answers or items)
-                    item = await self._decoders.run(self._decode, upload, shed=first)
+                    item = await self._decoding.run(self._decode, upload, shed=first)
                 items.append(item)
                 if isinstance(item, BadInput):
                     self._refuse(upload.context)
@@ -92,8 +93,10 @@ class Predictions:
         upload = await self._read(request, self._uploads.one)
         spec, about = self._spec, upload.context
         assert isinstance(spec, ImageInput), "the table has this route for image models alone"
+        from evenhand.service.inputs.faces import find_faces
+
         try:
-            faces = await self._decoders.run(spec.find_faces, upload.data)
+            faces = await self._decoding.run(find_faces, upload.data, spec)
         except Overloaded:
             raise
         except BadInput:
@@ -111,7 +114,9 @@ class Predictions:
         return Response(orjson.dumps({"faces": answers}))
 
     async def _read(
-        self, request: Request, parse: Callable[[bytes, Mapping[bytes, bytes], Context], Parsed]
+        self,
+        request: Request,
+        parse: Callable[[bytes, Mapping[bytes, bytes], InputContext], Parsed],
     ) -> Parsed:
         about = context.NO_CONTEXT
         try:
@@ -120,7 +125,7 @@ class Predictions:
             self._predictor.admit()
             if len(body) <= SMALL_BODY:
                 return parse(body, request.headers, about)
-            return await self._decoders.run(parse, body, request.headers, about)
+            return await self._decoding.run(parse, body, request.headers, about)
         except Overloaded:
             raise
         except BadInput:
@@ -129,9 +134,9 @@ class Predictions:
 
     def _decode(self, upload: Upload) -> Input | BadInput:
         try:
-            return Input(self._spec.decode(upload.data), upload.context)
+            return Input(self._decoder.decode(upload.data), upload.context)
         except BadInput as error:
             return error
 
-    def _refuse(self, about: Context) -> None:
+    def _refuse(self, about: InputContext) -> None:
         self._recorder.refuse(self._model, (about._replace(usable=False),))

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitoring import messages
-from monitoring.status import Status
-from service import schemas
-from service.http.access import Need
+from evenhand.core.schemas import events, feedback, predictions, reference
+from evenhand.core.schemas.status import Status
+from evenhand.service.http.access import Need
 
 JSON = "application/json"
 FORM = "multipart/form-data"
@@ -47,10 +46,14 @@ def routes(kind: str | None, *, protected: bool) -> list[Route]:
 
 
 def _prediction_routes(kind: str, protected: bool) -> list[Route]:
-    one: Content = {"application/octet-stream": FILE, FORM: _form(FILE), JSON: schemas.FileUpload}
+    one: Content = {
+        "application/octet-stream": FILE,
+        FORM: _form(FILE),
+        JSON: predictions.FileUpload,
+    }
     if kind == "text":
-        one = {JSON: schemas.TextUpload, "text/plain": TEXT, FORM: _form(FILE)}
-    several = {FORM: _form({"type": "array", "items": FILE}), JSON: schemas.BatchUpload}
+        one = {JSON: predictions.TextUpload, "text/plain": TEXT, FORM: _form(FILE)}
+    several = {FORM: _form({"type": "array", "items": FILE}), JSON: predictions.BatchUpload}
 
     def route(path: str, summary: str, takes: Content, gives: Any) -> Route:
         return Route(
@@ -62,12 +65,14 @@ def _prediction_routes(kind: str, protected: bool) -> list[Route]:
             headers=CONTEXT_HEADERS,
         )
 
-    faces = route("/predict/faces", "Classify every face in a photo", one, schemas.FacePredictions)
+    faces = route(
+        "/predict/faces", "Classify every face in a photo", one, predictions.FacePredictions
+    )
     return [
-        route("/predict", "Classify one input", one, schemas.Prediction),
-        route("/predict/batch", "Classify several inputs", several, schemas.BatchPredictions),
+        route("/predict", "Classify one input", one, predictions.Prediction),
+        route("/predict/batch", "Classify several inputs", several, predictions.BatchPredictions),
         *([faces] if kind == "image" else []),
-        Route(path="/model", summary="The served model", gives={JSON: schemas.ModelSummary}),
+        Route(path="/model", summary="The served model", gives={JSON: predictions.ModelSummary}),
     ]
 
 
@@ -77,8 +82,8 @@ def _monitor_routes() -> list[Route]:
             path="/feedback",
             summary="Give the true labels of earlier predictions",
             need=Need.WRITE,
-            takes={JSON: messages.Feedback | list[messages.Feedback], "text/csv": TEXT},
-            gives={JSON: messages.FeedbackResult},
+            takes={JSON: feedback.Feedback | list[feedback.Feedback], "text/csv": TEXT},
+            gives={JSON: feedback.FeedbackResult},
         ),
         Route(
             path="/feedback/export",
@@ -90,8 +95,8 @@ def _monitor_routes() -> list[Route]:
             path="/events",
             summary="Record predictions that were made elsewhere",
             need=Need.WRITE,
-            takes={JSON: messages.Event | list[messages.Event], "text/csv": TEXT},
-            gives={JSON: messages.EventsResult},
+            takes={JSON: events.Event | list[events.Event], "text/csv": TEXT},
+            gives={JSON: events.EventsResult},
         ),
         Route(
             path="/status",
@@ -103,21 +108,21 @@ def _monitor_routes() -> list[Route]:
             path="/reference",
             summary="What live traffic is compared with",
             need=Need.READ,
-            gives={JSON: messages.References},
+            gives={JSON: reference.References},
         ),
         Route(
             path="/reference/adopt",
             summary="Make a span of live traffic the reference",
             need=Need.WRITE,
-            takes={JSON: messages.AdoptRequest},
-            gives={JSON: messages.Reference},
+            takes={JSON: reference.AdoptRequest},
+            gives={JSON: reference.Reference},
         ),
         Route(
             path="/reference/revert",
             summary="Undo the last adoption",
             need=Need.WRITE,
-            takes={JSON: messages.RevertRequest},
-            gives={JSON: messages.Reference},
+            takes={JSON: reference.RevertRequest},
+            gives={JSON: reference.Reference},
         ),
         Route(
             path="/metrics",
@@ -132,7 +137,7 @@ def _monitor_routes() -> list[Route]:
 def _form(file: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
-        "properties": {"file": file} | dict.fromkeys(schemas.About.model_fields, TEXT),
+        "properties": {"file": file} | dict.fromkeys(predictions.InputMetadata.model_fields, TEXT),
         "required": ["file"],
         "additionalProperties": False,
     }

@@ -13,7 +13,7 @@ from PIL import Image
 import evenhand
 from evenhand import AsyncClient, Client, ClientError, Item
 from evenhand.client import answers
-from tests.servers import serve, wait_for
+from harness.servers import serve, wait_for
 
 FACE = Path(evenhand.__file__).parents[1] / "service" / "sample.png"
 TOKEN = "a-token-for-this-test"

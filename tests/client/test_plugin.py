@@ -10,8 +10,8 @@ import pytest
 
 from evenhand import Client
 from evenhand.plugin import outbox
+from harness.servers import BIN, running, serve, wait_for
 from tests.client.stub import stub
-from tests.servers import BIN, running, serve, wait_for
 
 PETS = ["cat", "dog", "fox"]
 SCORES = {"score_cat": 0.25, "score_dog": 0.75, "score_fox": 0.0}

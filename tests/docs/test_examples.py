@@ -15,11 +15,11 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from service import store
-from service.welcome import SAMPLE
-from tests.datasets import class_files, write
+from evenhand.service.bento.welcome import SAMPLE
+from evenhand.service.model import store
+from harness.datasets import class_files, write
+from harness.servers import BIN, environment, running, serve, wait_for
 from tests.docs.pages import PAGES, blocks
-from tests.servers import BIN, environment, running, serve, wait_for
 
 LEFT_OUT = re.compile(
     r"\b(docker|kubectl|containerize|prometheus|promtool|make|pip|benchmarks)\b"

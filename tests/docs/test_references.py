@@ -5,9 +5,9 @@ import re
 import click
 import pytest
 
-from evenhand.cli import main
-from monitoring.settings import Settings, load_settings
-from monitoring.tolerances import Tolerances
+from evenhand.cli.app import main
+from evenhand.core.settings import Settings, load_settings
+from evenhand.core.tolerances import Tolerances
 from tests.docs.pages import FENCED, PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -42,7 +42,7 @@ def test_commands_and_their_options_exist(page):
             command = command.commands[rest.split()[0]]
         known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         assert set(re.findall(r"(?<= )--[\w-]+", rest)) <= known | {"--help"}, name + rest
-    for module in re.findall(r"python -m ((?:benchmarks|monitoring|training)[\w.]+)", text):
+    for module in re.findall(r"python -m ((?:benchmarks|evenhand|tests)[\w.]+)", text):
         path = ROOT.joinpath(*module.split("."))
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
 

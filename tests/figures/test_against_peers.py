@@ -8,11 +8,11 @@ from fairlearn import metrics as fair
 from scipy.stats import binomtest
 from sklearn import metrics as scikit
 
-from monitoring.figures import Recent, figures
-from monitoring.groups import Groups
-from monitoring.log import Column
-from monitoring.logfile import read_log
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import Categorical
+from evenhand.core.groups import GroupRegistry
+from evenhand.core.log_reader import read_log
+from evenhand.core.metrics import RecentFigures, figures
+from evenhand.core.tolerances import Tolerances
 from tests.figures.logs import random_log
 
 
@@ -66,8 +66,8 @@ def test_on_random_logs(classes, groups, subjects):
 
 def test_on_a_declared_intersection():
     log = random_log(1, rows=2_000, classes=3, groups=2)
-    shift = Column.of(["Day", "night", "day "] * 666 + ["NIGHT"] * 2)
-    groups = Groups(Tolerances(intersections=[["site", "shift"]]))
+    shift = Categorical.of(["Day", "night", "day "] * 666 + ["NIGHT"] * 2)
+    groups = GroupRegistry(Tolerances(intersections=[["site", "shift"]]))
     log = groups.admit(replace(log, groups={**log.groups, "shift": shift}))
     found = figures(log)
     assert len(found.attributes["site&shift"].groups) == 4
@@ -76,7 +76,7 @@ def test_on_a_declared_intersection():
 
 def test_on_the_live_window():
     log = random_log(2, rows=3_000, classes=3)
-    recent = Recent(log, rows=1_000)
+    recent = RecentFigures(log, rows=1_000)
     for start in range(0, len(log), 70):
         recent.observe(log[start : start + 70])
         recent.observe_labels(log[start : start + 70])
@@ -85,7 +85,7 @@ def test_on_the_live_window():
 
 def test_on_a_real_models_outputs(data):
     log = read_log(data / "scores" / "healthy.csv")
-    log = replace(log, groups={"site": Column.of(f"g{row % 3}" for row in range(len(log)))})
+    log = replace(log, groups={"site": Categorical.of(f"g{row % 3}" for row in range(len(log)))})
     assert_equal_to_peers(figures(log), log)
 
 

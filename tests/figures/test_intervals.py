@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import clustered, watched
-from monitoring.figures import figures
-from monitoring.figures.intervals import anytime_interval, fixed_interval
-from monitoring.figures.tally import Tally
-from monitoring.log import MISSING, Column
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.metrics import figures
+from evenhand.core.metrics.intervals import anytime_interval, fixed_interval
+from evenhand.core.metrics.tally import Tally
 from tests.figures.logs import outcomes, random_log
 
 
@@ -80,7 +80,7 @@ def test_the_sums_equal_their_definition(classes, subjects):
 
 def test_the_widest_of_many_chance_gaps_is_not_called_sure_but_a_real_one_is():
     group = np.arange(6_000, dtype=np.int32) % 60
-    groups = {"g": Column(group, tuple(map(str, range(60))))}
+    groups = {"g": Categorical(group, tuple(map(str, range(60))))}
 
     def sure(seed, error):
         wrong = np.random.default_rng(seed).random(6_000) < error

@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitoring.figures import Recent, figures
-from monitoring.figures.summary import MAX_LISTED
-from monitoring.figures.timeline import STEPS
-from monitoring.log import MISSING, Column, Log
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.metrics import RecentFigures, figures
+from evenhand.core.metrics.summary import MAX_LISTED
+from evenhand.core.metrics.timeline import STEPS
+from evenhand.core.prediction_log import PredictionLog
 from tests.figures.logs import outcomes, random_log
 
 DAY = 86_400
@@ -14,7 +15,7 @@ REFERENCE = outcomes([0, 1])
 
 
 def labelled(*logs):
-    recent = Recent(REFERENCE)
+    recent = RecentFigures(REFERENCE)
     for log in logs:
         recent.observe(log)
         recent.observe_labels(log)
@@ -46,7 +47,7 @@ def test_slow_traffic_keeps_enough_rows_to_say_something():
 def test_a_corrected_label_replaces_the_first():
     log = replace(random_log(0, classes=2, subjects=50), time=np.arange(600.0) // 2)
     mistaken = replace(log, label=np.where(np.arange(600) < 99, 1 - log.label, log.label))
-    corrected, direct = Recent(log), Recent(log)
+    corrected, direct = RecentFigures(log), RecentFigures(log)
     corrected.observe_labels(mistaken)
     corrected.traffic()
     corrected.retract_labels(mistaken[:99])
@@ -56,12 +57,12 @@ def test_a_corrected_label_replaces_the_first():
 
 
 def test_label_coverage_is_of_all_traffic_and_by_group():
-    site = Column.of(["watched", "neglected"] * 10_000)
+    site = Categorical.of(["watched", "neglected"] * 10_000)
     log = outcomes(np.zeros(20_000), groups={"site": site})
-    recent = Recent(REFERENCE)
+    recent = RecentFigures(REFERENCE)
     recent.observe(log)
     recent.observe_labels(log[:4_000:2])
-    recent.observe_labels(outcomes([1], groups={"site": Column.of(["named later"])}))
+    recent.observe_labels(outcomes([1], groups={"site": Categorical.of(["named later"])}))
     groups = recent.traffic().figures.attributes["site"].groups
     coverage = {name: of.label_coverage for name, of in groups.items()}
     assert coverage == {"watched": 0.2, "neglected": 0, "named later": None}
@@ -76,11 +77,11 @@ def test_labels_that_are_nearly_all_errors_are_flagged_once_there_are_enough():
 
 def test_a_restored_state_goes_on_as_the_original():
     log = replace(random_log(1, labelled=0.5, subjects=30), time=np.arange(600.0))
-    recent = Recent(log)
+    recent = RecentFigures(log)
     recent.observe(log[:400])
     recent.observe_labels(log[:400])
     np.savez(file := io.BytesIO(), **recent.state())
-    restored = Recent.restore(log, dict(np.load(io.BytesIO(file.getvalue()))))
+    restored = RecentFigures.restore(log, dict(np.load(io.BytesIO(file.getvalue()))))
     for each in (recent, restored):
         each.observe(log[400:])
         each.observe_labels(log[400:])
@@ -96,27 +97,29 @@ def test_the_history_is_bounded_and_skips_rows_without_a_time():
 
 
 def test_no_rows_give_no_figures_rather_than_zeros():
-    found = Recent(REFERENCE).traffic().figures
+    found = RecentFigures(REFERENCE).traffic().figures
     assert (found.predictions, found.classes) == (0, {})
     assert found.accuracy is found.balanced_accuracy is found.label_coverage is None
 
 
 def test_a_class_that_a_group_lacks_opens_no_gap():
     truth = np.array([0, 1, 2, 0, 1], np.int32)
-    log = Log(("a", "b", "c", "never"), truth, label=truth, groups={"g": Column.of("xxxyy")})
+    log = PredictionLog(
+        ("a", "b", "c", "never"), truth, label=truth, groups={"g": Categorical.of("xxxyy")}
+    )
     found = figures(log)
     assert found.attributes["g"].equalized_odds_gap.difference == 0
     assert (found.balanced_accuracy, list(found.classes)) == (1, ["a", "b", "c"])
 
 
 def test_one_group_has_no_gaps_and_a_missing_one_is_unknown():
-    of = figures(outcomes([0, 1], groups={"g": Column.of([None, None])})).attributes["g"]
+    of = figures(outcomes([0, 1], groups={"g": Categorical.of([None, None])})).attributes["g"]
     assert list(of.groups) == ["unknown"]
     assert of.error_gap is of.demographic_parity_gap is of.equalized_odds_gap is None
 
 
 def test_a_group_whose_inputs_are_all_refused_does_not_vanish():
-    log = outcomes([0, 0, MISSING, MISSING], groups={"g": Column.of("xxyy")})
+    log = outcomes([0, 0, MISSING, MISSING], groups={"g": Categorical.of("xxyy")})
     refused = figures(log).attributes["g"].groups["y"]
     assert (refused.predictions, refused.unusable.estimate, refused.error) == (0, 1, None)
 

@@ -3,11 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from monitoring import recorder
-from monitoring.ledger import relay
-from monitoring.live import faults, loop, publisher
+from evenhand.monitoring.daemon import faults, loop, publisher
+from evenhand.monitoring.ledger import redis_producer
+from evenhand.monitoring.worker import recorder
+from harness.redis_server import RedisServer
 from tests.ledger.sites import Site
-from tests.redis_server import RedisServer
 
 
 @pytest.fixture(autouse=True)
@@ -15,8 +15,8 @@ def hurry(monkeypatch):
     monkeypatch.setattr(loop, "READ_SECONDS", 0.02)
     monkeypatch.setattr(publisher, "SOONEST_SECONDS", 0.03)
     monkeypatch.setattr(publisher, "LATEST_SECONDS", 0.03)
-    monkeypatch.setattr(relay, "SHIP_SECONDS", 0.02)
-    monkeypatch.setattr(relay, "MIRROR_SECONDS", 0.03)
+    monkeypatch.setattr(redis_producer, "SHIP_SECONDS", 0.02)
+    monkeypatch.setattr(redis_producer, "MIRROR_SECONDS", 0.03)
     monkeypatch.setattr(recorder, "HEARTBEAT_SECONDS", 0.2)
 
 

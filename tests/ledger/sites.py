@@ -10,12 +10,13 @@ import numpy as np
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitoring.events import Context, ModelVersion
-from monitoring.ledger.folder import StateFolder
-from monitoring.live.loop import Loop
-from monitoring.log import Log
-from monitoring.recorder import Recorder
-from monitoring.settings import Settings
+from evenhand.core.model_version import ModelVersion
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.settings import Settings
+from evenhand.monitoring.daemon.loop import MonitorLoop
+from evenhand.monitoring.ledger.folder import StateFolder
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.monitoring.worker.recorder import Recorder
 
 CLASSES = ("happy", "sad", "None")
 MODEL = ModelVersion("faces", "1", CLASSES, {"grief": "sad"})
@@ -32,7 +33,7 @@ def sample(count, seed=0, *, classes=CLASSES):
 
 def reference(seed=1, *, classes=CLASSES):
     scores, truth = sample(1000, seed, classes=classes)
-    return Log(classes, scores.argmax(axis=1).astype(np.int32), scores, truth)
+    return PredictionLog(classes, scores.argmax(axis=1).astype(np.int32), scores, truth)
 
 
 def sure_of(name, count=1):
@@ -40,12 +41,12 @@ def sure_of(name, count=1):
 
 
 def predict(worker, name="happy", *, model=MODEL, subject=None, input_id=None, **groups):
-    context = Context(tuple(groups.items()), subject, input_id)
+    context = InputContext(tuple(groups.items()), subject, input_id)
     return worker.record(model, [context], sure_of(name)).ids[0]
 
 
 def predict_many(worker, scores, *, model=MODEL, **groups):
-    return worker.record(model, [Context(tuple(groups.items()))] * len(scores), scores).ids
+    return worker.record(model, [InputContext(tuple(groups.items()))] * len(scores), scores).ids
 
 
 def send(worker, *items):
@@ -151,7 +152,7 @@ class Site(ExitStack):
 
     def _run(self):
         front = self.front or until(lambda: self.front or self._stop.is_set())
-        loop = Loop(self.settings, server=getattr(front, "_server", ""))
+        loop = MonitorLoop(self.settings, server=getattr(front, "_server", ""))
         try:
             loop.run(self)
         except Crash:

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import crashes
-from service.welcome import SAMPLE
-from tests.servers import BIN, running, wait_for
+from evenhand.service.bento.welcome import SAMPLE
+from harness.servers import BIN, running, wait_for
 
 
 @pytest.mark.parametrize(("trial", "times"), [(crashes.kills, 4), (crashes.replicas, 1)])

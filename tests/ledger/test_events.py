@@ -5,8 +5,8 @@ import time
 import orjson
 import pytest
 
-from monitoring.errors import BadInput, TooLarge
-from monitoring.uploads import events
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.monitoring.worker.uploads import events
 from tests.ledger.sites import MODEL, send
 
 
@@ -63,14 +63,14 @@ def test_old_events_alert_when_they_are_sent(local, post):
 
 
 def test_versions_are_capped(local, post, monkeypatch):
-    monkeypatch.setattr(events, "MOST_VERSIONS", 3)
+    monkeypatch.setattr(events, "MAX_VERSIONS", 3)
     result = post([{"predicted": "sad", "model": f"faces:{n}"} for n in range(1, 6)])
     assert (result.accepted, result.refused) == (3, 2)
     assert len(local.status()["models"]) == 3
 
 
 def test_a_bad_body_is_refused_whole(local, post, monkeypatch):
-    monkeypatch.setattr(events, "MOST_EVENTS", 2)
+    monkeypatch.setattr(events, "MAX_EVENTS", 2)
     with pytest.raises(TooLarge):
         post([{"predicted": "sad"}] * 3)
     with pytest.raises(BadInput, match="predicted"):

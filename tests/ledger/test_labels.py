@@ -6,13 +6,14 @@ import io
 import orjson
 import pytest
 
-from monitoring.errors import BadInput, TooLarge
-from monitoring.events import Context, ModelVersion
-from monitoring.ledger import frames
-from monitoring.ledger.ids import Signer
-from monitoring.uploads import feedback
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.model_version import ModelVersion
+from evenhand.monitoring.ledger import frames
+from evenhand.monitoring.ledger.ids import Signer
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.monitoring.worker.uploads import feedback
+from evenhand.training.data import open_dataset
 from tests.ledger.sites import MODEL, NEXT, predict, reference, send
-from training.data import open_dataset
 
 
 @pytest.fixture
@@ -197,7 +198,7 @@ def test_a_bad_body_names_its_cause(worker, body, cause):
 
 
 def test_too_many_labels_are_refused_whole(local, worker, monkeypatch):
-    monkeypatch.setattr(feedback, "MOST_LABELS", 2)
+    monkeypatch.setattr(feedback, "MAX_LABELS", 2)
     with pytest.raises(TooLarge):
         send(worker, *({"id": predict(worker), "label": "sad"} for _ in range(3)))
     assert local.scrape()("labels_total") == 0
@@ -228,7 +229,7 @@ def test_one_label_serves_every_version_that_saw_the_input(local, worker):
 
 
 def test_a_refused_input_is_exported_but_enters_no_rate(local, worker):
-    worker.refuse(MODEL, [Context((("site", "a"),), input_id="faceless")])
+    worker.refuse(MODEL, [InputContext((("site", "a"),), input_id="faceless")])
     assert send(worker, {"input_id": "faceless", "label": "sad"}).accepted == 1
     scrape = local.scrape()
     assert scrape("predictions_total") == scrape("labels_total") == 0
@@ -239,7 +240,7 @@ def test_a_refused_input_is_exported_but_enters_no_rate(local, worker):
 def test_the_export_is_a_manifest_that_outlives_the_predictions(
     local, worker, tmp_path, skip_ahead, monkeypatch
 ):
-    monkeypatch.setattr("monitoring.live.loop.PAGE_LABELS", 2)
+    monkeypatch.setattr("evenhand.monitoring.daemon.loop.PAGE_LABELS", 2)
     labels = {"a.png": "HAPPY", "=b.png": "grief", 'c,"é".png': "None", "d.png": "sad"}
     for path, label in labels.items():
         (tmp_path / path).touch()

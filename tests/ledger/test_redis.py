@@ -3,10 +3,10 @@
 import orjson
 import pytest
 
-from monitoring.errors import BadInput
-from monitoring.ledger import streams
-from monitoring.ledger.ids import Signer
-from monitoring.messages import AdoptRequest
+from evenhand.core.errors import BadInput
+from evenhand.core.schemas.reference import AdoptRequest
+from evenhand.monitoring.ledger import redis_consumer
+from evenhand.monitoring.ledger.ids import Signer
 from tests.ledger.sites import Scrape, Site, predict, predict_many, sample, send, until
 
 
@@ -82,7 +82,7 @@ def test_a_label_that_overtakes_its_prediction_waits_for_it(site, monkeypatch):
 
 
 def test_the_monitor_empties_a_full_redis(site, redis_server, monkeypatch):
-    monkeypatch.setattr("monitoring.live.loop.COMMIT_SECONDS", 0.1)
+    monkeypatch.setattr("evenhand.monitoring.daemon.loop.COMMIT_SECONDS", 0.1)
     replica = site.worker()
     site.settle()
     site.stop()
@@ -101,7 +101,7 @@ def test_acknowledged_entries_leave_the_stream(site, redis_server):
     replica = site.worker()
     predict_many(replica, sample(1000)[0])
     replica.adopt(AdoptRequest())  # commits at once
-    left = redis_server.client.xrange(streams.STREAM)
+    left = redis_server.client.xrange(redis_consumer.STREAM)
     assert replica._journal._writer.encode() not in {fields[b"writer"] for _, fields in left}
 
 
@@ -130,6 +130,6 @@ def test_a_monitor_that_lost_its_ledger_is_told_of_the_versions_again(site, skip
 
 
 def test_another_format_in_redis_is_refused(redis_server, open_site):
-    redis_server.client.set(streams.PREFIX + "format", 99)
+    redis_server.client.set(redis_consumer.PREFIX + "format", 99)
     with pytest.raises(BadInput, match="format 99"):
         open_site(redis_server.url)

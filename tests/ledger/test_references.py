@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from evenhand.cli import main
-from monitoring.errors import BadInput, Conflict
-from monitoring.logfile import write_log
-from monitoring.messages import AdoptRequest, RevertRequest
+from evenhand.cli.app import main
+from evenhand.core.errors import BadInput, Conflict
+from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
+from harness.logs import write_log
+from harness.servers import serve
 from tests.ledger.sites import CLASSES, MODEL, predict_many, reference, sample, send, sure_of
-from tests.servers import serve
 
 
 def labelled_traffic(worker, count, seed=0):

@@ -4,10 +4,12 @@ import re
 import subprocess
 from pathlib import Path
 
-from monitoring.events import Context, ModelVersion
-from monitoring.metrics import FAMILIES
-from monitoring.monitor import Monitor
-from monitoring.tolerances import Tolerances
+from evenhand.core.model_version import ModelVersion
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.monitor import ModelMonitor
+from evenhand.monitoring.prometheus.exposition import FAMILIES
+from evenhand.monitoring.worker.context import InputContext
+from harness.programs import installed
 from tests.ledger.sites import (
     MODEL,
     NEXT,
@@ -20,14 +22,14 @@ from tests.ledger.sites import (
     sure_of,
     until,
 )
-from tests.programs import installed
 
 
 def test_junk_groups_stay_within_the_budget_and_crowd_out_no_declared_one(open_site):
     site = open_site(alerts=Tolerances(groups={"site": ["lobby"]}))
     worker = site.worker()
     junk = [
-        Context((("site", f"s{n}"), (f"a{n}", "x"), (f"b{n % 9}", f"{n}"))) for n in range(10_000)
+        InputContext((("site", f"s{n}"), (f"a{n}", "x"), (f"b{n % 9}", f"{n}")))
+        for n in range(10_000)
     ]
     ids = worker.record(MODEL, junk, sample(10_000)[0]).ids
     send(worker, *({"id": i, "label": "sad", "groups": {i: i}} for i in ids[:3000]))
@@ -124,8 +126,8 @@ def test_a_lone_version_that_stops_stays_firing_until_traffic_moves(local, skip_
 def test_a_fault_in_the_statistics_is_counted_and_loses_no_prediction(local, monkeypatch, caplog):
     worker = local.worker()
     with monkeypatch.context() as patch:
-        patch.setattr("monitoring.live.faults._logged", {})
-        patch.setattr(Monitor, "observe", lambda _, log: {}[log.groups["site"].values[-1]])
+        patch.setattr("evenhand.monitoring.daemon.faults._logged", {})
+        patch.setattr(ModelMonitor, "observe", lambda _, log: {}[log.groups["site"].values[-1]])
         send(worker, {"id": predict(worker, site="ward 7"), "label": "sad"})
         scrape = local.scrape()
     assert scrape("monitor_failures_total") == scrape("predictions_total") == 1

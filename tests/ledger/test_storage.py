@@ -12,29 +12,29 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitoring.errors import BadInput
-from monitoring.events import Context
-from monitoring.ledger import frames, journal
-from monitoring.ledger.announcement import Announcement
-from monitoring.ledger.arrays import unpack_log
-from monitoring.ledger.database import SCHEMA
-from monitoring.ledger.folder import StateFolder
-from monitoring.ledger.ids import Signer, input_keys
-from monitoring.ledger.journal import Journal
-from monitoring.ledger.keys import KeyIndex
-from monitoring.ledger.tail import Tail
-from monitoring.logfile import read_log
-from monitoring.settings import Settings
+from evenhand.core.errors import BadInput
+from evenhand.core.log_reader import read_log
+from evenhand.core.settings import Settings
+from evenhand.monitoring.ledger import frames, journal
+from evenhand.monitoring.ledger.announcement import Announcement
+from evenhand.monitoring.ledger.arrays import unpack_log
+from evenhand.monitoring.ledger.database import SCHEMA
+from evenhand.monitoring.ledger.folder import StateFolder
+from evenhand.monitoring.ledger.ids import Signer, input_keys
+from evenhand.monitoring.ledger.journal import Journal
+from evenhand.monitoring.ledger.keys import KeyIndex
+from evenhand.monitoring.ledger.tail import Tail
+from evenhand.monitoring.worker.context import InputContext
 from tests.ledger.sites import MODEL, predict, predict_many, sample, send, sure_of
 
 
 def test_the_size_limit_holds_and_the_horizon_tells_the_truth(open_site, skip_ahead, monkeypatch):
-    monkeypatch.setattr("monitoring.live.loop.COMMIT_SECONDS", 0)
+    monkeypatch.setattr("evenhand.monitoring.daemon.loop.COMMIT_SECONDS", 0)
     site = open_site(ledger_bytes=2 << 20)
     worker, firsts = site.worker(), []
     for step in range(20):
         skip_ahead(1000)
-        contexts = [Context(input_id=f"{step}/{n}") for n in range(3000)]
+        contexts = [InputContext(input_id=f"{step}/{n}") for n in range(3000)]
         firsts.append(worker.record(MODEL, contexts, sample(3000, step)[0]).ids[0])
         site.settle()
     scrape = site.scrape()
@@ -51,12 +51,12 @@ def test_the_size_limit_holds_and_the_horizon_tells_the_truth(open_site, skip_ah
 
 
 def test_labels_cannot_fill_the_ledger_nor_count_again_once_dropped(open_site, monkeypatch):
-    monkeypatch.setattr("monitoring.live.loop.COMMIT_SECONDS", 0)
+    monkeypatch.setattr("evenhand.monitoring.daemon.loop.COMMIT_SECONDS", 0)
     site = open_site(ledger_bytes=2 << 20)
     worker, labels = site.worker(), []
     for step in range(8):
         names = [f"{step}/{n}" + "x" * 500 for n in range(400)]
-        ids = worker.record(MODEL, [Context(input_id=n) for n in names], sample(400)[0]).ids
+        ids = worker.record(MODEL, [InputContext(input_id=n) for n in names], sample(400)[0]).ids
         labels += [{"id": id_, "label": "sad"} for id_ in ids]
         send(worker, *labels[-400:], *({"input_id": f"?{n}", "label": "sad"} for n in names))
         site.settle()
@@ -68,8 +68,8 @@ def test_labels_cannot_fill_the_ledger_nor_count_again_once_dropped(open_site, m
 
 def test_files_are_private_and_hold_no_subject(tmp_path):
     script = """
-from monitoring.recorder import Recorder
-from monitoring.settings import Settings
+from evenhand.monitoring.worker.recorder import Recorder
+from evenhand.core.settings import Settings
 from tests.ledger.sites import *
 worker = Recorder(Settings())
 worker.register(MODEL, reference())
@@ -123,7 +123,7 @@ def test_a_short_write_loses_only_its_own_batch(local, monkeypatch):
     predict(worker)
     with monkeypatch.context() as patch:
         patch.setattr(os, "write", lambda file, data: write(file, data[: len(data) // 2]))
-        receipt = worker.record(MODEL, [Context()], sure_of("sad"))
+        receipt = worker.record(MODEL, [InputContext()], sure_of("sad"))
     assert not receipt.recorded
     result = send(worker, *({"id": i, "label": "sad"} for i in (*receipt.ids, predict(worker))))
     assert (result.unknown, result.accepted) == (1, 1)
@@ -131,7 +131,7 @@ def test_a_short_write_loses_only_its_own_batch(local, monkeypatch):
 
 
 def test_without_a_monitor_the_backlog_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "LEAST_BACKLOG", 0)
+    monkeypatch.setattr(journal, "MIN_BACKLOG", 0)
     writer = Journal(tmp_path, ledger_bytes=1 << 20)
     with pytest.raises(OSError, match="waiting for the monitor") as refused:
         for _ in range(2000):

@@ -9,9 +9,9 @@ from collections import Counter
 import orjson
 import pytest
 
-from monitoring.errors import Conflict, Unavailable
-from monitoring.events import Context
-from monitoring.messages import AdoptRequest, RevertRequest
+from evenhand.core.errors import Conflict, Unavailable
+from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
+from evenhand.monitoring.worker.context import InputContext
 from tests.ledger.sites import (
     CLASSES,
     MODEL,
@@ -100,7 +100,7 @@ def test_with_the_monitor_dead_work_goes_on_and_the_status_says_so(site, skip_ah
     site.settle()
     site.stop(crash=True)
     skip_ahead(20)
-    receipt = worker.record(MODEL, [Context(input_id="a")], sure_of("happy"))
+    receipt = worker.record(MODEL, [InputContext(input_id="a")], sure_of("happy"))
     assert receipt.recorded
     assert send(worker, {"id": receipt.ids[0], "label": "sad"}).accepted == 1
     assert send(worker, {"input_id": "a", "label": "sad"}).pending == 1
@@ -194,10 +194,10 @@ def test_counters_never_dip_while_a_crashed_monitor_reads_again(site, monkeypatc
         time.sleep(0.002)
     site.settle()
     site.stop(crash=True)
-    for module in ("tail", "streams"):
-        monkeypatch.setattr(f"monitoring.ledger.{module}.READ_BYTES", 1000)
-    monkeypatch.setattr("monitoring.ledger.streams.ENTRIES_AT_ONCE", 1)
-    monkeypatch.setattr("monitoring.live.publisher.LATEST_SECONDS", 0)
+    for module in ("tail", "redis_consumer"):
+        monkeypatch.setattr(f"evenhand.monitoring.ledger.{module}.READ_BYTES", 1000)
+    monkeypatch.setattr("evenhand.monitoring.ledger.redis_consumer.ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr("evenhand.monitoring.daemon.publisher.LATEST_SECONDS", 0)
     crashed = time.time()
     site.start()
     fresh = until(lambda: (latest := site.front._line.snapshot()).updated > crashed and latest)

@@ -13,8 +13,8 @@ from benchmarks.detection.streams import (
     timed,
     unscored,
 )
-from monitoring.log import concatenate
-from monitoring.monitor import Monitor
+from evenhand.core.prediction_log import concatenate
+from evenhand.monitoring.detection.monitor import ModelMonitor
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))
@@ -40,8 +40,8 @@ def lookalike(rows, random):
 
 
 def test_labels_expose_a_collapse_that_looks_like_a_changed_crowd(random):
-    log, monitor = lookalike(30_000, random), Monitor(REFERENCE)
-    (drift,) = Monitor(REFERENCE).observe(log)
+    log, monitor = lookalike(30_000, random), ModelMonitor(REFERENCE)
+    (drift,) = ModelMonitor(REFERENCE).observe(log)
     assert drift.cause == "population"
     raised = monitor.play(labelled(log, 0.05, random))
     assert {"PredictionCollapse", "AccuracyDropped", "ClassRecallLow"} <= set(names(raised))
@@ -51,7 +51,11 @@ def test_labels_expose_a_collapse_that_looks_like_a_changed_crowd(random):
 
 
 def test_late_labels_page_only_while_the_traffic_still_shows_the_collapse(random):
-    log, still, mended = timed(lookalike(2000, random), 50), Monitor(REFERENCE), Monitor(REFERENCE)
+    log, still, mended = (
+        timed(lookalike(2000, random), 50),
+        ModelMonitor(REFERENCE),
+        ModelMonitor(REFERENCE),
+    )
     still.observe(log)
     assert "PredictionCollapse" in names(still.observe_labels(log))
     still.observe(timed(MODEL.sample(2000, random), 50, start=log.time[-1]))
@@ -66,8 +70,8 @@ def test_late_labels_page_only_while_the_traffic_still_shows_the_collapse(random
 def test_labels_bear_out_a_crowd_of_one_class(random):
     model = Synthetic(3, separation=3)
     reference, log = model.sample(2000, random), model.sample(5000, random, shares=[1, 0, 0])
-    assert "PredictionCollapse" in names(Monitor(reference).observe(log))
-    assert names(Monitor(reference).play(labelled(log, 0.2, random))) == ["ClassMixDrift"]
+    assert "PredictionCollapse" in names(ModelMonitor(reference).observe(log))
+    assert names(ModelMonitor(reference).play(labelled(log, 0.2, random))) == ["ClassMixDrift"]
 
 
 def test_ordinary_labels_neither_stop_a_page_nor_make_it_flap(random):
@@ -76,8 +80,10 @@ def test_ordinary_labels_neither_stop_a_page_nor_make_it_flap(random):
         healthy.classes, np.log(healthy.scores) + 2.5 * np.eye(7)[1], healthy.label
     )
     log = labelled(concatenate([healthy[:3000], crowded]), 0.2, random)
-    pages = [a.row for a in Monitor(REFERENCE).play(log) if a.alert == "PredictionCollapse"]
-    (alone,) = (a.row for a in Monitor(REFERENCE).observe(log) if a.alert == "PredictionCollapse")
+    pages = [a.row for a in ModelMonitor(REFERENCE).play(log) if a.alert == "PredictionCollapse"]
+    (alone,) = (
+        a.row for a in ModelMonitor(REFERENCE).observe(log) if a.alert == "PredictionCollapse"
+    )
     assert len(pages) == 1
     assert 3000 < pages[0] <= alone
 
@@ -85,14 +91,14 @@ def test_ordinary_labels_neither_stop_a_page_nor_make_it_flap(random):
 def test_a_harder_crowd_is_no_drop_in_accuracy(random):
     log = MODEL.sample(50_000, random, shares=MODEL.favouring(HARDEST, 0.8))
     assert (log.label == log.predicted).mean() < (HEALTHY.label == HEALTHY.predicted).mean() - 0.06
-    assert names(Monitor(REFERENCE).play(log)) == ["ClassMixDrift"]
+    assert names(ModelMonitor(REFERENCE).play(log)) == ["ClassMixDrift"]
 
 
 @pytest.mark.parametrize("classes", [2, 7, 1000])
 def test_accuracy_alerts_past_its_tolerance_and_clears(classes, random):
     model = Synthetic(classes)
     reference, pool = (unscored(model.sample(4000, random)) for _ in range(2))
-    monitor = Monitor(reference)
+    monitor = ModelMonitor(reference)
     assert (
         monitor.observe_labels(blend(pool, mistaken(pool, 0.02, random), 1, 50_000, random)) == []
     )
@@ -104,20 +110,20 @@ def test_accuracy_alerts_past_its_tolerance_and_clears(classes, random):
 
 def test_a_low_recall_names_its_class(random):
     pool = mistaken(HEALTHY, 0.3, random, EASIEST)
-    (alert,) = Monitor(REFERENCE).observe_labels(blend(pool, pool, 1, 5000, random))
+    (alert,) = ModelMonitor(REFERENCE).observe_labels(blend(pool, pool, 1, 5000, random))
     assert (alert.alert, alert.class_) == ("ClassRecallLow", f"c{EASIEST}")
 
 
 def test_labels_count_in_the_order_of_their_predictions(random):
     log = timed(HEALTHY[:5000], 1)
     errors_last = log[np.argsort(log.label != log.predicted, kind="stable")]
-    assert Monitor(REFERENCE).observe_labels(errors_last) == []
-    assert Monitor(REFERENCE).observe_labels(replace(errors_last, time=None)) != []
+    assert ModelMonitor(REFERENCE).observe_labels(errors_last) == []
+    assert ModelMonitor(REFERENCE).observe_labels(replace(errors_last, time=None)) != []
 
 
 @pytest.mark.parametrize("subjects", [False, True])
 def test_mismatched_labels_are_flagged_and_correcting_them_clears_the_alerts(subjects, random):
-    log, monitor = timed(HEALTHY[:2000], 1), Monitor(REFERENCE)
+    log, monitor = timed(HEALTHY[:2000], 1), ModelMonitor(REFERENCE)
     log = replace(log, subject=np.arange(1, 2001, dtype=np.uint64)) if subjects else log
     monitor.observe(log)
     wrong = replace(log, label=((log.predicted + 1) % 7).astype(np.int32))
@@ -131,7 +137,7 @@ def test_mismatched_labels_are_flagged_and_correcting_them_clears_the_alerts(sub
 
 
 def test_corrections_alone_are_not_read_as_a_run_of_errors():
-    log, monitor = timed(HEALTHY[:5000], 1), Monitor(REFERENCE)
+    log, monitor = timed(HEALTHY[:5000], 1), ModelMonitor(REFERENCE)
     accepted, wrong = replace(log, label=log.predicted), log.label != log.predicted
     monitor.observe_labels(accepted)
     monitor.retract_labels(accepted[wrong])
@@ -139,7 +145,7 @@ def test_corrections_alone_are_not_read_as_a_run_of_errors():
 
 
 def gap_alerts(pools, rows, random, shares=None):
-    raised = Monitor(REFERENCE).observe_labels(sites(pools, rows, random, shares))
+    raised = ModelMonitor(REFERENCE).observe_labels(sites(pools, rows, random, shares))
     return [(a.group, a.class_) for a in raised if a.alert == "GroupErrorGap"]
 
 
@@ -162,7 +168,7 @@ def test_a_small_gap_an_easy_crowd_and_tiny_groups_are_silent(random):
 
 
 def test_a_fault_that_hits_every_group_is_no_gap(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     monitor.observe_labels(sites([HEALTHY] * 5, 20_000, random))
     raised = names(
         monitor.observe_labels(sites([mistaken(HEALTHY, 0.3, random)] * 5, 20_000, random))
@@ -172,7 +178,7 @@ def test_a_fault_that_hits_every_group_is_no_gap(random):
 
 
 def test_a_good_month_does_not_hide_a_bad_hour(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     monitor.observe_labels(sites([HEALTHY] * 5, 300_000, random))
     pools = [mistaken(HEALTHY, 0.3, random), *[HEALTHY] * 4]
     assert "GroupErrorGap" in names(monitor.observe_labels(sites(pools, 2000, random)))

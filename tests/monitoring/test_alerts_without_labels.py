@@ -17,9 +17,11 @@ from benchmarks.detection.streams import (
     unscored,
     visits,
 )
-from monitoring.log import MISSING, Log, concatenate
-from monitoring.monitor import Monitor, collapsed
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import MISSING
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.concentration import describe_collapse
+from evenhand.monitoring.detection.monitor import ModelMonitor
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))
@@ -53,7 +55,7 @@ def stuck(rows):
 )
 def test_any_model_is_silent_when_healthy_and_soon_warns_when_not(classes, lopsided, rows, random):
     model = Synthetic(classes, lopsided)
-    monitor = Monitor(model.sample(rows, random))
+    monitor = ModelMonitor(model.sample(rows, random))
     healthy = min(50_000, 4_000_000 // classes)
     assert monitor.play(model.sample(healthy, random)) == []
     assert monitor.status().state == "ok"
@@ -65,7 +67,7 @@ def test_any_model_is_silent_when_healthy_and_soon_warns_when_not(classes, lopsi
 def test_a_changed_crowd_is_only_a_drift_even_of_a_class_that_is_seldom_found(model, random):
     reference = model.sample(2000, random)
     for code in range(1, model.classes):
-        monitor = Monitor(reference)
+        monitor = ModelMonitor(reference)
         raised = monitor.observe(model.sample(1000, random))
         raised += monitor.observe(model.sample(6000, random, shares=model.favouring(code, 0.7)))
         assert {(a.alert, a.cause) for a in raised} <= {("ClassMixDrift", "population")}
@@ -73,7 +75,7 @@ def test_a_changed_crowd_is_only_a_drift_even_of_a_class_that_is_seldom_found(mo
 
 
 def test_a_drift_names_its_class_and_the_estimated_accuracy_follows_it(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     easiest = max(range(7), key=lambda c: (REFERENCE.predicted[REFERENCE.label == c] == c).mean())
     log = MODEL.sample(4000, random, shares=MODEL.favouring(easiest, 0.8))
     (alert,) = monitor.observe(log)
@@ -91,7 +93,7 @@ def test_a_drift_names_its_class_and_the_estimated_accuracy_follows_it(random):
 
 @pytest.mark.parametrize("strip", [unlabelled, lambda log: unscored(unlabelled(log))])
 def test_without_labels_in_the_reference_the_cause_is_unknown(strip, random):
-    monitor = Monitor(strip(REFERENCE))
+    monitor = ModelMonitor(strip(REFERENCE))
     (alert,) = monitor.play(MODEL.sample(4000, random, shares=MODEL.favouring(2, 0.7)))
     assert (alert.alert, alert.cause) == ("ClassMixDrift", "unknown")
     assert monitor.status().estimated_accuracy is None
@@ -99,7 +101,7 @@ def test_without_labels_in_the_reference_the_cause_is_unknown(strip, random):
 
 
 def test_a_collapse_says_which_classes_and_since_when(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     fault = biased(MODEL.sample(500, random), [0, 0, 4, 0, 0, 4, 0])
     log = timed(concatenate([MODEL.sample(3000, random), fault]), 10, start=0)
     (alert,) = (a for a in monitor.observe(log) if a.alert == "PredictionCollapse")
@@ -110,7 +112,7 @@ def test_a_collapse_says_which_classes_and_since_when(random):
 
 
 def test_a_new_site_does_not_page_until_it_gets_worse(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     raised = monitor.observe(MODEL.sample(3000, random, fault=fainter))
     crowd = MODEL.sample(5000, random, shares=MODEL.favouring(3, 0.7), fault=fainter)
     raised += monitor.observe(crowd)
@@ -123,26 +125,26 @@ def test_a_new_site_does_not_page_until_it_gets_worse(random):
 def test_a_slow_slide_pages_too(random):
     log = MODEL.sample(100_000, random)
     slide = np.linspace(-2, 5, len(log)).clip(0)[:, None] * np.eye(7)[4]
-    raised = Monitor(REFERENCE).observe(biased(log, slide))
+    raised = ModelMonitor(REFERENCE).observe(biased(log, slide))
     assert names(raised).count("PredictionCollapse") == 1
 
 
 @pytest.mark.parametrize("strip", [unlabelled, unscored])
 def test_a_takeover_pages_from_the_first_row(strip):
-    raised = Monitor(strip(REFERENCE)).observe(strip(stuck(200)))
+    raised = ModelMonitor(strip(REFERENCE)).observe(strip(stuck(200)))
     assert "PredictionCollapse" in names(raised)
 
 
 def test_a_takeover_that_the_reference_bears_out_is_none(random):
     model = Synthetic(2, separation=3)
-    monitor = Monitor(model.sample(2000, random, shares=[0.96, 0.04]))
+    monitor = ModelMonitor(model.sample(2000, random, shares=[0.96, 0.04]))
     assert monitor.observe(model.sample(20_000, random, shares=[0.96, 0.04])) == []
     log = model.sample(4000, random, shares=[1, 0])
     assert "PredictionCollapse" in names(monitor.observe(log[log.predicted == 0]))
 
 
 def test_predicted_classes_alone_show_crowding_that_no_crowd_could_cause(random):
-    monitor = Monitor(unscored(REFERENCE))
+    monitor = ModelMonitor(unscored(REFERENCE))
     assert monitor.observe(unscored(MODEL.sample(20_000, random))) == []
     fault = biased(MODEL.sample(1000, random), [0, 0, 9, 0, 0, 9, 0])
     assert "PredictionCollapse" in names(monitor.observe(unscored(fault)))
@@ -151,23 +153,26 @@ def test_predicted_classes_alone_show_crowding_that_no_crowd_could_cause(random)
 def test_a_model_collapsed_from_birth_pages_against_its_own_reference(random):
     bias = [3, 3, 0, 0, 0, 0, 0]
     reference = biased(REFERENCE, bias)
-    (alert,) = Monitor(reference).observe(biased(MODEL.sample(5000, random), bias))
+    (alert,) = ModelMonitor(reference).observe(biased(MODEL.sample(5000, random), bias))
     assert (alert.alert, alert.row < 200) == ("PredictionCollapse", True)
-    assert "of the predictions, where the labels allow" in collapsed(reference)
+    assert "of the predictions, where the labels allow" in describe_collapse(reference)
 
 
 def test_collapsed_needs_labels_for_anything_short_of_a_takeover(random):
-    assert collapsed(REFERENCE) is None
-    assert collapsed(REFERENCE[:0]) is None
-    assert collapsed(unlabelled(biased(REFERENCE, [3, 3, 0, 0, 0, 0, 0]))) is None
-    assert collapsed(unlabelled(stuck(50))).endswith("takes 100% of the predictions.")
-    assert collapsed(replace(stuck(50), label=REFERENCE.label[:50]))
-    assert collapsed(Synthetic(2, separation=3).sample(500, random, shares=[0.97, 0.03])) is None
+    assert describe_collapse(REFERENCE) is None
+    assert describe_collapse(REFERENCE[:0]) is None
+    assert describe_collapse(unlabelled(biased(REFERENCE, [3, 3, 0, 0, 0, 0, 0]))) is None
+    assert describe_collapse(unlabelled(stuck(50))).endswith("takes 100% of the predictions.")
+    assert describe_collapse(replace(stuck(50), label=REFERENCE.label[:50]))
+    assert (
+        describe_collapse(Synthetic(2, separation=3).sample(500, random, shares=[0.97, 0.03]))
+        is None
+    )
 
 
 @pytest.mark.parametrize("share", [1.0, 0.3, 0.15])
 def test_an_alert_turns_on_once_and_clears_after_recovery(share, random):
-    monitor, healthy = Monitor(REFERENCE), MODEL.sample(30_000, random)
+    monitor, healthy = ModelMonitor(REFERENCE), MODEL.sample(30_000, random)
     raised = monitor.observe(healthy[:2000])
     fault = MODEL.sample(30_000, random, fault=nearly_constant)
     raised += monitor.observe(blend(healthy, fault, share, 100_000, random))
@@ -179,7 +184,7 @@ def test_an_alert_turns_on_once_and_clears_after_recovery(share, random):
 
 def test_a_burst_is_on_without_a_gap_and_off_soon_after(random):
     """At 50 a second, the page waits for 3,000 rows."""
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     monitor.observe(MODEL.sample(3000, random))
     log, on = concatenate([stuck(1000), MODEL.sample(1000, random)]), []
     for start in range(0, len(log), 50):
@@ -190,7 +195,7 @@ def test_a_burst_is_on_without_a_gap_and_off_soon_after(random):
 
 
 def test_a_collapse_in_one_group_names_it_and_ends_when_it_has_no_traffic(random):
-    healthy, monitor = MODEL.sample(20_000, random), Monitor(REFERENCE)
+    healthy, monitor = MODEL.sample(20_000, random), ModelMonitor(REFERENCE)
     shares = [0.02] + [0.14] * 7
     assert monitor.observe(sites([healthy] * 8, 20_000, random, shares)) == []
     fault = biased(healthy, [0, 0, 4, 0, 0, 4, 0])
@@ -203,7 +208,7 @@ def test_a_collapse_in_one_group_names_it_and_ends_when_it_has_no_traffic(random
 
 
 def test_the_groups_recover_with_the_whole(random):
-    healthy, monitor = MODEL.sample(5000, random), Monitor(REFERENCE)
+    healthy, monitor = MODEL.sample(5000, random), ModelMonitor(REFERENCE)
     monitor.observe(sites([healthy] * 10, 5000, random))
     monitor.observe(sites([stuck(1)] * 10, 3000, random))
     assert names(monitor.status().alerts).count("PredictionCollapse") == 11
@@ -216,7 +221,10 @@ def test_unusable_inputs_alert_where_they_rose_past_the_reference(random):
         lost = random.random(len(log)) < share
         return replace(log, predicted=np.where(lost, MISSING, log.predicted).astype(np.int32))
 
-    healthy, monitor = refused(MODEL.sample(20_000, random), 0.12), Monitor(refused(REFERENCE, 0.1))
+    healthy, monitor = (
+        refused(MODEL.sample(20_000, random), 0.12),
+        ModelMonitor(refused(REFERENCE, 0.1)),
+    )
     assert monitor.observe(sites([healthy] * 20, 100_000, random)) == []
     blank = replace(healthy, usable=random.random(len(healthy)) < 0.6)
     (alert,) = monitor.observe(sites([blank] + [healthy] * 19, 6000, random))
@@ -229,14 +237,16 @@ def test_unusable_inputs_alert_where_they_rose_past_the_reference(random):
 def test_one_video_after_another_is_no_alert_unless_the_subjects_are_left_out(rate, random):
     log = visits(MODEL.sample(5000, random), 300, 300, random)
     log = timed(log, rate) if rate else log
-    assert Monitor(REFERENCE).play(log) == []
-    assert "PredictionCollapse" in names(Monitor(REFERENCE).observe(replace(log, subject=None)))
+    assert ModelMonitor(REFERENCE).play(log) == []
+    assert "PredictionCollapse" in names(
+        ModelMonitor(REFERENCE).observe(replace(log, subject=None))
+    )
 
 
 def test_a_lone_camera_that_goes_black_pages_within_twenty_minutes(random):
     black = replace(stuck(7200), usable=np.zeros(7200, bool))
     log = timed(concatenate([MODEL.sample(4 * 7200, random), black]), 2)
-    raised = Monitor(REFERENCE).observe(replace(log, subject=np.ones(len(log), np.uint64)))
+    raised = ModelMonitor(REFERENCE).observe(replace(log, subject=np.ones(len(log), np.uint64)))
     minutes = {alert.alert: (alert.row - 4 * 7200) / 120 for alert in raised}
     assert 0 < minutes["InputsUnusable"] < 20
     assert 0 < minutes["ModelDegraded"] < 20
@@ -246,25 +256,25 @@ def test_a_lone_camera_that_goes_black_pages_within_twenty_minutes(random):
 def test_a_reference_of_few_subjects_is_trusted_as_few(random):
     reference = visits(MODEL.sample(1000, random), 60, 50, random)
     healthy = MODEL.sample(20_000, random)
-    assert Monitor(reference).play(healthy) == []
-    assert Monitor(replace(reference, subject=None)).play(healthy) != []
+    assert ModelMonitor(reference).play(healthy) == []
+    assert ModelMonitor(replace(reference, subject=None)).play(healthy) != []
 
 
 def test_no_amount_of_traffic_alerts_on_less_than_the_tolerance(random):
     reference = MODEL.sample(20_000, random)
     log = biased(MODEL.sample(200_000, random, shares=MODEL.favouring(1, 0.19)), np.eye(7)[0] / 25)
-    assert Monitor(reference).observe(log) == []
+    assert ModelMonitor(reference).observe(log) == []
     strict = Tolerances(class_mix=0.001)
-    assert names(Monitor(reference, strict).observe(log))[0] == "ClassMixDrift"
+    assert names(ModelMonitor(reference, strict).observe(log))[0] == "ClassMixDrift"
 
 
 def test_rounded_scores_are_no_fault(random):
     log = MODEL.sample(50_000, random)
-    assert Monitor(REFERENCE).observe(replace(log, scores=log.scores.round(3))) == []
+    assert ModelMonitor(REFERENCE).observe(replace(log, scores=log.scores.round(3))) == []
 
 
 def test_too_little_evidence_and_old_evidence_are_states_of_their_own(random):
-    monitor = Monitor(REFERENCE)
+    monitor = ModelMonitor(REFERENCE)
     assert {state.state for state in monitor.status(0).states} == {"insufficient"}
     monitor.observe(timed(sites([REFERENCE] * 2, 1000, random, [0.99, 0.01]), 1000, start=0))
     assert monitor.status(now=10).state == "ok"
@@ -277,7 +287,7 @@ def test_too_little_evidence_and_old_evidence_are_states_of_their_own(random):
 
 
 def test_what_cannot_be_judged_is_not_called_healthy():
-    bare = Log(REFERENCE.classes, REFERENCE.predicted)
-    monitor = Monitor(bare)
+    bare = PredictionLog(REFERENCE.classes, REFERENCE.predicted)
+    monitor = ModelMonitor(bare)
     monitor.observe(bare)
     assert state_of(monitor, "ModelDegraded") == "insufficient"

@@ -14,11 +14,13 @@ from scipy.special import rel_entr
 from benchmarks.detection import streams
 from benchmarks.detection.delays import faulty_stream
 from benchmarks.detection.streams import Synthetic, labelled, sites, timed
-from monitoring.detection.evidence import likelihood_ratio
-from monitoring.log import MISSING, Column, Log, concatenate
-from monitoring.logfile import read_log
-from monitoring.monitor import DEFAULTS, Monitor, collapsed
-from monitoring.tolerances import Tolerances
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.log_reader import read_log
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.concentration import describe_collapse
+from evenhand.monitoring.detection.evidence import likelihood_ratio
+from evenhand.monitoring.detection.monitor import DEFAULTS, ModelMonitor
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))
@@ -29,7 +31,7 @@ def restarted(monitor, reference):
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **monitor.state())
     file.seek(0)
-    return Monitor.restore(reference, DEFAULTS, dict(np.load(file)))
+    return ModelMonitor.restore(reference, DEFAULTS, dict(np.load(file)))
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,7 @@ def eventful():
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_batches_and_restarts_change_no_alert(eventful, restart):
-    whole, cut = Monitor(REFERENCE), Monitor(REFERENCE)
+    whole, cut = ModelMonitor(REFERENCE), ModelMonitor(REFERENCE)
     expected, raised = whole.play(eventful), []
     assert len({alert.alert for alert in expected}) == 7
     edges = np.random.default_rng(2).integers(len(eventful), size=30 if restart else 300)
@@ -59,13 +61,13 @@ def test_batches_and_restarts_change_no_alert(eventful, restart):
 
 
 def test_the_state_of_another_reference_is_refused():
-    state = Monitor(REFERENCE).state()
+    state = ModelMonitor(REFERENCE).state()
     with pytest.raises(ValueError, match="another reference"):
-        Monitor.restore(streams.unscored(REFERENCE), DEFAULTS, state)
+        ModelMonitor.restore(streams.unscored(REFERENCE), DEFAULTS, state)
 
 
 def test_the_state_stops_growing():
-    monitor, random, sizes = Monitor(REFERENCE), np.random.default_rng(1), []
+    monitor, random, sizes = ModelMonitor(REFERENCE), np.random.default_rng(1), []
     for _ in range(2):
         monitor.play(sites([REFERENCE] * 4, 131_072, random))
         sizes.append(sum(array.nbytes for array in monitor.state().values()))
@@ -77,7 +79,7 @@ def test_false_alarms_come_no_oftener_than_stated():
     shares = ("group_gap", "accuracy_drop", "recall_drop", "class_mix", "misfit")
     tolerances = Tolerances(rows_per_false_alarm=1e5, **dict.fromkeys(shares, 1e-9))
     random = np.random.default_rng(1)
-    monitor = Monitor(MODEL.sample(100_000, random), tolerances)
+    monitor = ModelMonitor(MODEL.sample(100_000, random), tolerances)
     assert len(monitor.play(sites([MODEL.sample(200_000, random)] * 4, 300_000, random))) <= 3 * 5
 
 
@@ -102,12 +104,12 @@ def odd_logs(draw, classes, least):
     def codes(size):
         return gaps(random.integers(size, size=rows, dtype=np.int32), MISSING)
 
-    return Log(
+    return PredictionLog(
         classes=tuple(map(str, range(classes))),
         predicted=gaps(scores.argmax(axis=1).astype(np.int32), MISSING),
         scores=maybe(gaps(scores.astype(np.float32), np.nan)),
         label=maybe(codes(classes)),
-        groups=maybe({draw(st.sampled_from("ab")): Column(codes(3), ("x", "y", "z"))}) or {},
+        groups=maybe({draw(st.sampled_from("ab")): Categorical(codes(3), ("x", "y", "z"))}) or {},
         subject=maybe(random.integers(draw(st.sampled_from([2, 999])), size=rows, dtype=np.uint64)),
         time=maybe(gaps(random.uniform(0, 1e9, rows), np.nan)),
         usable=maybe(random.random(rows) < 0.5),
@@ -119,8 +121,8 @@ def odd_logs(draw, classes, least):
 @given(data=st.data(), classes=st.sampled_from([1, 2, 3, 40]))
 def test_odd_references_and_logs_break_nothing(data, classes):
     reference = data.draw(odd_logs(classes, 1))
-    collapsed(reference)
-    monitor = Monitor(reference)
+    describe_collapse(reference)
+    monitor = ModelMonitor(reference)
     for step in ("play", "observe", "observe_labels", "retract_labels", "play"):
         for alert in getattr(monitor, step)(data.draw(odd_logs(classes, 0))) or []:
             assert "nan" not in alert.message
@@ -155,6 +157,6 @@ def test_a_real_fault_pages_within_500_rows(data, fault):
         read_log(data / "scores" / f"{name}.csv") for name in ("reference", "healthy", fault)
     )
     log, onset = faulty_stream(healthy, faulty, 1.0, seed=0, rows=500)
-    rows = {alert.alert: alert.row - onset for alert in Monitor(reference).observe(log)}
+    rows = {alert.alert: alert.row - onset for alert in ModelMonitor(reference).observe(log)}
     assert 0 < rows["ModelDegraded"] < 100
     assert rows["PredictionCollapse"] > 0

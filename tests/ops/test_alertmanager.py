@@ -1,8 +1,8 @@
 import pytest
 
-from monitoring.alerts import SEVERITIES
-from tests.prometheus import alertmanager
-from tests.servers import wait_for
+from evenhand.core.schemas.alerts import SEVERITIES
+from harness.prometheus import alertmanager
+from harness.servers import wait_for
 
 LESSER = [name for name in SEVERITIES if name != "PredictionCollapse"]
 DOCK = {"attribute": "site", "group": "dock"}

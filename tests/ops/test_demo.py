@@ -13,14 +13,14 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from evenhand.cli import main
-from monitoring.grafana.boards import FOLDER, documents
-from service import store
-from service.demo.scenes import Shot
-from service.demo.sources import Recording, digest
-from tests.prometheus import Prometheus, prometheus
-from tests.servers import BIN, environment, free_port, wait_for
-from training.demo_photos import read_photos
+from evenhand.cli.app import main
+from evenhand.demo.photos import read_photos
+from evenhand.demo.scenes import Shot
+from evenhand.demo.sources import Recording, digest
+from evenhand.monitoring.grafana.boards import FOLDER, documents
+from evenhand.service.model import store
+from harness.prometheus import Prometheus, prometheus
+from harness.servers import BIN, environment, free_port, wait_for
 
 BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.glob("*.json"))}
 
@@ -147,7 +147,7 @@ def test_the_recording_is_of_the_bundled_model():
 
 def test_the_committed_dashboards_are_the_generated_ones():
     committed = {file.name: file.read_text() for file in FOLDER.iterdir()}
-    assert committed == documents(), "run python -m monitoring.grafana"
+    assert committed == documents(), "run python -m evenhand.monitoring.grafana"
 
 
 @pytest.mark.parametrize("name", BOARDS)

@@ -13,12 +13,12 @@ import pytest
 import yaml
 from bentoml._internal.container.generate import BENTO_PATH, BENTO_UID_GID
 
-from monitoring.settings import Settings
-from service.welcome import SAMPLE
-from tests.programs import installed
-from tests.prometheus import prometheus
-from tests.redis_server import RedisServer
-from tests.servers import BIN, environment, free_port, running, wait_for
+from evenhand.core.settings import Settings
+from evenhand.service.bento.welcome import SAMPLE
+from harness.programs import installed
+from harness.prometheus import prometheus
+from harness.redis_server import RedisServer
+from harness.servers import BIN, environment, free_port, running, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRETS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read", "GRAFANA_PASSWORD": "admin"}

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from service.demo.scenes import SCENES, SITES, shoot
-from service.demo.sources import Recording
-from service.welcome import SAMPLE
-from tests.programs import installed
-from tests.servers import serve, wait_for
+from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.demo.sources import Recording
+from evenhand.service.bento.welcome import SAMPLE
+from harness.programs import installed
+from harness.servers import serve, wait_for
 
 TOKENS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read"}
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from service.demo.scenes import SCENES, SITES, shoot
-from service.demo.sources import Recording
-from tests.prometheus import alertmanager, prometheus
-from tests.servers import serve, wait_for
+from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.demo.sources import Recording
+from harness.prometheus import alertmanager, prometheus
+from harness.servers import serve, wait_for
 
 HEALTHY = SCENES[0]
 FAILING = replace(HEALTHY, cameras=dict.fromkeys(SITES, "failing"))

@@ -4,12 +4,12 @@ import subprocess
 import pytest
 import yaml
 
-from monitoring.alerts import SEVERITIES
-from monitoring.grafana.boards import FOLDER
-from monitoring.metrics import FAMILIES
-from service.http.traffic import Traffic
-from tests.programs import installed
-from tests.prometheus import CONFIGURATION, read
+from evenhand.core.schemas.alerts import SEVERITIES
+from evenhand.monitoring.grafana.boards import FOLDER
+from evenhand.monitoring.prometheus.exposition import FAMILIES
+from evenhand.service.http.traffic import Traffic
+from harness.programs import installed
+from harness.prometheus import CONFIGURATION, read
 
 ROOT = CONFIGURATION.parents[1]
 RULES = [

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from service.welcome import SAMPLE
-from tests.datasets import CLASSES, class_files, picture, write
-from tests.servers import BIN, environment, running, wait_for
+from evenhand.service.bento.welcome import SAMPLE
+from harness.datasets import CLASSES, class_files, picture, write
+from harness.servers import BIN, environment, running, wait_for
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,12 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.replay import write
-from evenhand.cli import main
-from monitoring.errors import BadInput
-from monitoring.figures import figures
-from monitoring.logfile import read_log
-from monitoring.replay import playback, replay
-from monitoring.tables import delimited, write_csv
+from evenhand.cli.app import main
+from evenhand.core.errors import BadInput
+from evenhand.core.log_reader import read_log
+from evenhand.core.metrics import figures
+from evenhand.core.tables import delimited, write_csv
+from evenhand.monitoring.replay import playback, replay
 from tests.replay.traffic import as_csv, traffic
 
 REFERENCE = as_csv(traffic(2_000, seed=0))

@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from monitoring.errors import BadInput
-from monitoring.replay import replay
-from monitoring.reports.replay import write_replay
-from tests.programs import installed
+from evenhand.core.errors import BadInput
+from evenhand.monitoring.replay import replay
+from evenhand.monitoring.replay.report import write_replay
+from harness.programs import installed
 from tests.replay.traffic import as_csv, traffic
 
 MARKUP = '<img src=x onerror="document.title=1">'

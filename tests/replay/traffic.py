@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitoring.tables import write_csv
+from evenhand.core.tables import write_csv
 
 
 def traffic(rows, *, seed, classes=("cat", "dog", "fox"), stuck=None, **columns):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from service.welcome import SAMPLE
-from tests.servers import serve
+from evenhand.service.bento.welcome import SAMPLE
+from harness.servers import serve
 
 
 @pytest.fixture(scope="package")

@@ -3,7 +3,7 @@ import socket
 import httpx
 import pytest
 
-from tests.servers import BIN, running, serve, wait_for
+from harness.servers import BIN, running, serve, wait_for
 
 WRITES = ["/feedback", "/events", "/reference/adopt", "/reference/revert"]
 OPEN = ["/", "/livez", "/readyz", "/docs.json", "/metrics", "/model"]

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitoring.errors import BadInput
-from monitoring.events import Context
-from service import limits
-from service.http.uploads import Uploads
-from service.schemas import Failure
-from service.welcome import SAMPLE
-from tests.servers import wait_for
+from evenhand.core.errors import BadInput
+from evenhand.core.schemas.failures import Failure
+from evenhand.monitoring.worker.context import InputContext
+from evenhand.service.bento.welcome import SAMPLE
+from evenhand.service.http import limits
+from evenhand.service.http.uploads import Uploads
+from harness.servers import wait_for
 
 FACE = SAMPLE.read_bytes()
 DATA = base64.b64encode(FACE).decode()
@@ -127,6 +127,6 @@ PIECES += [b'Content-Disposition: form-data; name="groups"', b'"items":[', b'"da
 def test_any_body_is_read_or_refused(body, content_type, text):
     uploads, headers = Uploads(text=text), {b"content-type": content_type}
     with contextlib.suppress(BadInput):
-        assert isinstance(uploads.one(body, headers, Context()).data, bytes)
+        assert isinstance(uploads.one(body, headers, InputContext()).data, bytes)
     with contextlib.suppress(BadInput):
-        assert 1 <= len(uploads.several(body, headers, Context())) <= limits.BATCH_ITEMS
+        assert 1 <= len(uploads.several(body, headers, InputContext())) <= limits.BATCH_ITEMS

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from service.http.balance import SPAN_SECONDS, Balance
-from tests.servers import serve, wait_for
+from evenhand.service.http.balance import SPAN_SECONDS, Balance
+from harness.servers import serve, wait_for
 
 
 def moves_by_span(folder, connections, spans):

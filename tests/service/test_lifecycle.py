@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from tests.servers import BIN, environment, free_port, serve, wait_for
+from harness.servers import BIN, environment, free_port, serve, wait_for
 
 
 def refused(folder, *arguments, env=None):

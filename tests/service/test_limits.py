@@ -9,10 +9,10 @@ import psutil
 import pytest
 from PIL import Image
 
-from service import limits
-from service.inputs import pictures
-from service.welcome import SAMPLE
-from tests.servers import serve
+from evenhand.service.bento.welcome import SAMPLE
+from evenhand.service.http import limits
+from evenhand.service.inputs import pictures
+from harness.servers import serve
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux caps another process")
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from tests.servers import BIN
+from harness.servers import BIN
 
 
 def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(server, tmp_path):

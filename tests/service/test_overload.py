@@ -4,8 +4,8 @@ import io
 import httpx
 from PIL import Image
 
-from service import limits
-from tests.servers import serve, wait_for
+from evenhand.service.http import limits
+from harness.servers import serve, wait_for
 
 
 def test_overload_is_shed_with_503_and_what_was_answered_is_counted(tmp_path, face):

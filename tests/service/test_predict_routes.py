@@ -7,10 +7,13 @@ import bentoml
 import pytest
 from PIL import Image
 
-from service import limits, schemas, store
-from service.engine import Engine
-from service.welcome import SAMPLE
-from tests.servers import wait_for
+from evenhand.core.schemas import predictions
+from evenhand.service.bento.welcome import SAMPLE
+from evenhand.service.http import limits
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.model import store
+from evenhand.service.model.engine import Engine
+from harness.servers import wait_for
 
 
 def b64(data):
@@ -23,7 +26,7 @@ def expected():
     engine, spec = Engine(artefact), artefact.manifest.input
 
     def scores(data):
-        row = engine.scores([spec.decode(data).array])[0]
+        row = engine.scores([decoder_for(spec).decode(data).array])[0]
         return pytest.approx(dict(zip(artefact.manifest.classes, row, strict=True)), abs=2e-6)
 
     return scores
@@ -31,7 +34,7 @@ def expected():
 
 def test_an_answer_has_the_engines_scores_and_fits_its_schema(server, face, expected):
     body = server.http.post("/predict", content=face).json()
-    answer = schemas.Prediction.model_validate(body, extra="forbid")
+    answer = predictions.Prediction.model_validate(body, extra="forbid")
     assert answer.scores == expected(face)
     assert answer.confidence == answer.scores[answer.label] == max(answer.scores.values())
     assert answer.model == store.find("faces").manifest.tag
@@ -95,7 +98,7 @@ def test_a_batch_keeps_its_order_with_errors_in_place(server, pictures, expected
     as_strings = {"json": {"items": [b64(file) for file in files]}}
     for request in (as_form, as_json, as_strings):
         body = server.http.post("/predict/batch", **request).json()
-        schemas.BatchPredictions.model_validate(body, extra="forbid")
+        predictions.BatchPredictions.model_validate(body, extra="forbid")
         for file, answer in zip(files, body["predictions"], strict=True):
             assert "error" in answer if file == b"junk" else answer["scores"] == expected(file)
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from PIL import Image
 
-from tests.prometheus import prometheus
-from tests.servers import BIN, environment, running, wait_for
+from harness.prometheus import prometheus
+from harness.servers import BIN, environment, running, wait_for
 
 
 def test_a_bento_counts_exactly_stays_silent_and_then_sees_a_collapse(data, tmp_path):

@@ -14,9 +14,9 @@ import warnings
 import pyarrow as pa
 import pyarrow.parquet
 
-from monitoring.errors import BadInput
-from monitoring.replay import replay
-from monitoring.tables import records, write_csv
+from evenhand.core.errors import BadInput
+from evenhand.core.tables import records, write_csv
+from evenhand.monitoring.replay import replay
 
 SECONDS_A_CASE = 60
 MEMORY_BYTES = 2 << 30
@@ -61,7 +61,7 @@ def damaged(chance):
             row[column] = value
         try:
             return spelt(rows, kind)
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             return spelt(rows, "jsonl")
     content = bytearray(spelt(rows, kind))
     for _ in range(chance.choice([1, 1, 2, 5])):

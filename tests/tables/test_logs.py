@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from monitoring.errors import BadInput
-from monitoring.log import MISSING
-from monitoring.logarrays import from_arrays, to_arrays
-from monitoring.logfile import read_log, write_log
-from monitoring.logformat import split_versions
-from monitoring.tables import read_table
+from evenhand.core.categorical import MISSING
+from evenhand.core.errors import BadInput
+from evenhand.core.log_reader import read_log, split_versions
+from evenhand.core.prediction_log import from_arrays, to_arrays
+from evenhand.core.tables import read_table
+from harness.logs import write_log
 
 FULL = b"""Time,Subject,Group Site,Label,Usable,Score cat,Score =dog
 2027-01-01T00:00:00Z,007,=lobby,CAT,,0.75,0.25

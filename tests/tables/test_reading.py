@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitoring.errors import BadInput, TooLarge
-from monitoring.tables import delimited, read_table, records, stream_table, write_csv
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.tables import delimited, read_table, records, stream_table, write_csv
 
 EXPECT = ("path", "label", "weight")
 PLAIN = "path,label,weight\na.jpg,007,0.5\nb.jpg,NA,1.25\n"

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
-from monitoring.errors import BadInput
-from monitoring.tables import read_table, write_csv
+from evenhand.core.errors import BadInput
+from evenhand.core.tables import read_table, write_csv
 from tests.tables.test_reading import parquet
 
 MOMENT = datetime(2027, 2, 21, 13, 30, 5, tzinfo=UTC)

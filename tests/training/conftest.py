@@ -3,8 +3,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from evenhand.cli import main
-from tests.datasets import class_files, write
+from evenhand.cli.app import main
+from harness.datasets import class_files, write
 
 
 @pytest.fixture(scope="package", autouse=True)

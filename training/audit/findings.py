@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import binom, ks_2samp
 
-from training.audit.inspection import Inspection
-from training.audit.result import Audit, Leak, Leaks, Refused, Split
+from evenhand.training.audit.inspection import Inspection
+from evenhand.training.audit.result import Audit, Leak, Leaks, Refused, Split
 
 LOPSIDED = 2.0
 """The ratio from which classes, groups, or a class's shares in two groups count as uneven."""

@@ -6,16 +6,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput, Unusable
-from monitoring.log import MISSING, UNKNOWN, Column
-from training.audit.result import Split
-from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
-from training.data.duplicates import Duplicates, find_duplicates
-from training.data.splits import make_splits
-from training.data.survey import Survey, survey
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.errors import BadInput, Unusable
+from evenhand.core.prediction_log import UNKNOWN
+from evenhand.training.audit.result import Split
+from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
+from evenhand.training.data.duplicates import Duplicates, find_duplicates
+from evenhand.training.data.splits import make_splits
+from evenhand.training.data.survey import Survey, survey
 
 Rows = NDArray[np.intp]
-MOST_COMPARED = 256
+MAX_COMPARED = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ class Inspection:
             if exact[row]:
                 found.append((row, twins[duplicates.twins[row]], True))
                 continue
-            alike = clusters[duplicates.clusters[row]][:MOST_COMPARED]
+            alike = clusters[duplicates.clusters[row]][:MAX_COMPARED]
             cosines = self.survey.sketches[alike] @ self.survey.sketches[row].astype(np.float32)
             found.append((row, int(alike[cosines.argmax()]), False))
         return found
@@ -113,7 +114,7 @@ class Inspection:
         twins = self.duplicates.twins
         return _sets(self.duplicates.clusters, twins == np.arange(len(twins)))
 
-    def _by_group(self, column: Column, rows: NDArray[np.bool_]) -> dict[str, dict[str, int]]:
+    def _by_group(self, column: Categorical, rows: NDArray[np.bool_]) -> dict[str, dict[str, int]]:
         classes = self.dataset.classes
         rows = rows & self.survey.readable
         cells = (column.codes[rows].astype(np.intp) + 1) * len(classes) + self.dataset.labels[rows]

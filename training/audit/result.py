@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from training.columns import columns
-from training.data.dataset import Kind
+from evenhand.core.text_table import text_table
+from evenhand.training.data.dataset import Kind
 
 
 class Split(BaseModel):
@@ -71,7 +71,9 @@ class Audit(BaseModel):
             [
                 f"{self.data}: {self.items:,} {self.kind} items{made}",
                 "",
-                columns(["class", *self.splits], *rows, ["all", *(f"{s.items:,}" for s in splits)]),
+                text_table(
+                    ["class", *self.splits], *rows, ["all", *(f"{s.items:,}" for s in splits)]
+                ),
                 "",
                 *(f"- {finding}" for finding in self.findings or ["Nothing is amiss."]),
                 *self.notes,

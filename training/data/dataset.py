@@ -1,7 +1,6 @@
 """A labelled data set before it is decoded: what each item is, and how to get its bytes."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.log import MISSING, Column
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.names import commonest_spellings, name_key
 
 Kind = Literal["image", "speech", "text"]
 Rows = slice | NDArray[np.intp] | NDArray[np.bool_]
@@ -27,7 +27,7 @@ SPELLINGS = {
 
 def split_named(name: str) -> int | None:
     """The split that a folder or a cell names, such as `val`, `Test` or `training_set`."""
-    return SPELLINGS.get(re.sub(r"[\s_-]+|(set|data|images)$", "", name.strip().casefold()))
+    return SPELLINGS.get(re.sub(r"_|(set|data|images)$", "", name_key(name)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +45,8 @@ class Dataset:
     load: Callable[[str], bytes]
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The class that each fine name was merged into."""
-    groups: Mapping[str, Column] = field(default_factory=dict)
-    subjects: Column | None = None
+    groups: Mapping[str, Categorical] = field(default_factory=dict)
+    subjects: Categorical | None = None
     subject_column: str | None = None
     notes: tuple[str, ...] = ()
     """What was left out or assumed in reading it."""
@@ -77,23 +77,13 @@ class Dataset:
         return bool((self.splits != MISSING).any())
 
 
-def take(column: Column, rows: Rows) -> Column:
-    return Column(column.codes[rows], column.values)
-
-
-def spelling(name: str) -> str:
-    """What two names of one class have in common. Single letters, `a` and `A`, stay apart."""
-    name = unicodedata.normalize("NFC", name.strip())
-    return name.casefold() if len(name) > 1 else name
+def take(column: Categorical, rows: Rows) -> Categorical:
+    return Categorical(column.codes[rows], column.values)
 
 
 def encode(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
     """The classes, sorted and each in its commonest spelling, and every name's index."""
-    counts = Counter(names)
-    commonest: dict[str, str] = {}
-    for name, _ in counts.most_common():
-        commonest.setdefault(spelling(name), unicodedata.normalize("NFC", name.strip()))
-    classes = tuple(sorted(commonest.values()))
-    codes = {spelling(name): code for code, name in enumerate(classes)}
-    index = {name: codes[spelling(name)] for name in counts}
-    return classes, np.array([index[name] for name in names], np.int32)
+    spellings = commonest_spellings(Counter(names))
+    classes = tuple(sorted(set(spellings.values())))
+    codes = {name: code for code, name in enumerate(classes)}
+    return classes, np.array([codes[spellings[name]] for name in names], np.int32)

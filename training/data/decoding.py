@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tqdm import tqdm
 
-from monitoring.errors import BadInput
-from service.inputs.kinds import Decoded, InputSpec
-from training.data.dataset import Dataset
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.training.data.dataset import Dataset
 
 CHUNK = 256
 THREADS = min(os.cpu_count() or 1, 8)
@@ -21,15 +23,17 @@ def decode_chunks(
     if spec.kind != dataset.kind:
         raise BadInput(f"the model takes {spec.kind}, but {dataset.source} holds {dataset.kind}")
 
+    decoder = decoder_for(spec)
+
     def decode(row: int) -> Decoded | BadInput:
         try:
-            return spec.decode(dataset.read(row))
+            return decoder.decode(dataset.read(row))
         except BadInput as refusal:
             return type(refusal)(refusal.message)  # without the traceback, which holds the file
 
     def is_quick(row: int) -> bool:
         try:
-            return spec.is_quick(dataset.read(row))
+            return decoder.is_quick(dataset.read(row))
         except BadInput:
             return True
 

@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from training.data.dataset import Dataset
-from training.data.neighbours import Pairs, alike_pairs
-from training.data.sketches import MIRROR
-from training.data.survey import Survey
+from evenhand.training.data.dataset import Dataset
+from evenhand.training.data.neighbours import Pairs, alike_pairs
+from evenhand.training.data.sketches import MIRROR
+from evenhand.training.data.survey import Survey
 
 ALIKE = {"image": 0.85, "speech": 0.98, "text": 0.9}
 """The cosine from which two items of one class are near-duplicates."""
 ALIKE_ACROSS_CLASSES = 0.9
 """Higher, since there are many more such pairs to be alike by chance."""
 STRICTER = (0.9, 0.95, 0.98, 0.995, 2.0)
-LARGEST_CLUSTER = 0.6
+MAX_CLUSTER = 0.6
 SMALL_CLUSTER = 10
 
 
@@ -65,7 +65,7 @@ def find_duplicates(dataset: Dataset, survey: Survey) -> Duplicates:
         # looks like and no sign of copying.
         cells, sizes = np.unique((clusters * len(counts) + labels)[distinct], return_counts=True)
         of_class = cells % len(counts)
-        swollen = of_class[sizes > np.maximum(LARGEST_CLUSTER * counts[of_class], SMALL_CLUSTER)]
+        swollen = of_class[sizes > np.maximum(MAX_CLUSTER * counts[of_class], SMALL_CLUSTER)]
         if stricter is None or not len(swollen):
             break
         least[swollen] = np.maximum(least[swollen], stricter)

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from monitoring.errors import BadInput
-from monitoring.log import Column, Log
-from service.inputs.kinds import InputSpec
-from training.data.dataset import Dataset, Rows, take
-from training.data.decoding import decode_chunks
+from evenhand.core.categorical import Categorical
+from evenhand.core.errors import BadInput
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.training.data.dataset import Dataset, Rows, take
+from evenhand.training.data.decoding import decode_chunks
 
 if TYPE_CHECKING:
-    from service.engine import Engine
+    from evenhand.service.model.engine import Engine
 
 IN_MEMORY_BYTES = 256 * 2**20
 BATCH = 64
@@ -28,7 +29,7 @@ class Examples:
     arrays: NDArray[Any]
     """In memory, or mapped from a temporary file when large."""
     labels: NDArray[np.int32]
-    groups: Mapping[str, Column]
+    groups: Mapping[str, Categorical]
     """The data set's groups, and those that the decoder measures."""
     subject: NDArray[np.uint64] | None
     usable: NDArray[np.bool_]
@@ -58,9 +59,9 @@ class Examples:
             rows=self.rows[rows],
         )
 
-    def log(self, scores: NDArray[np.float32]) -> Log:
+    def log(self, scores: NDArray[np.float32]) -> PredictionLog:
         """These items with a model's probabilities, as the figures and the monitor take them."""
-        return Log(
+        return PredictionLog(
             classes=self.classes,
             predicted=scores.argmax(axis=1).astype(np.int32),
             scores=scores,
@@ -101,7 +102,10 @@ def decode(
         classes=dataset.classes,
         arrays=arrays[: len(dataset)],
         labels=dataset.labels,
-        groups={**{name: Column.of(cells) for name, cells in measured.items()}, **dataset.groups},
+        groups={
+            **{name: Categorical.of(cells) for name, cells in measured.items()},
+            **dataset.groups,
+        },
         subject=None if subjects is None else (subjects.codes + 1).astype(np.uint64),
         usable=np.array(usable, bool),
         leaked=np.zeros(len(dataset), bool) if leaked is None else leaked[kept],
@@ -110,7 +114,7 @@ def decode(
     )
 
 
-def predictions(engine: "Engine", examples: Examples) -> Log:
+def predictions(engine: "Engine", examples: Examples) -> PredictionLog:
     """What the served engine says of each item, with its label and its groups."""
     scores = np.empty((len(examples), len(examples.classes)), np.float32)
     for start in range(0, len(examples), BATCH):

@@ -9,7 +9,7 @@ at n log n however the data clumps.
 import numpy as np
 from numpy.typing import NDArray
 
-from training.data.sketches import SIZE, Sketches
+from evenhand.training.data.sketches import SIZE, Sketches
 
 BITS = 512
 ORDERS = 64

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput
-from service.inputs.kinds import InputSpec
-from training.data.dataset import SPLITS, TRAIN, VALIDATION, Dataset
-from training.data.duplicates import find_duplicates
-from training.data.examples import Examples, decode
-from training.data.splits import make_splits
-from training.data.survey import Survey, survey
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.training.data.dataset import SPLITS, TRAIN, VALIDATION, Dataset
+from evenhand.training.data.duplicates import find_duplicates
+from evenhand.training.data.examples import Examples, decode
+from evenhand.training.data.splits import make_splits
+from evenhand.training.data.survey import Survey, survey
 
 RECORDS = {TRAIN: "trained_on.npy", VALIDATION: "validated_on.npy"}
 

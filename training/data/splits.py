@@ -8,15 +8,15 @@ keep their side when the data set grows.
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput
-from monitoring.log import MISSING
-from training.data.dataset import TEST, TRAIN, VALIDATION, Dataset
-from training.data.duplicates import Duplicates, components
-from training.data.survey import Survey
+from evenhand.core.categorical import MISSING
+from evenhand.core.errors import BadInput
+from evenhand.training.data.dataset import TEST, TRAIN, VALIDATION, Dataset
+from evenhand.training.data.duplicates import Duplicates, components
+from evenhand.training.data.survey import Survey
 
 HELD_OUT = 0.15
 """The share of each class that goes to validation, and again to test."""
-FEWEST_IN_A_STRATUM = 7
+MIN_IN_A_STRATUM = 7
 
 
 def make_splits(dataset: Dataset, survey: Survey, duplicates: Duplicates) -> NDArray[np.int8]:
@@ -71,7 +71,7 @@ def _strata(
     strata[mixed] = -1
     if dataset.groups and len(mixed):
         groups = next(iter(dataset.groups.values())).codes[firsts[mixed]] + 1
-        common = np.bincount(groups)[groups] >= FEWEST_IN_A_STRATUM
+        common = np.bincount(groups)[groups] >= MIN_IN_A_STRATUM
         strata[mixed[common]] = -2 - groups[common]
     return strata
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput
-from monitoring.log import Column
-from service.inputs.kinds import ImageInput, InputSpec, SpeechInput, TextInput
-from training.data.dataset import Dataset, Kind
-from training.data.decoding import decode_chunks
-from training.data.sketches import SIZE, Sketches, sketch_planes, sketch_texts
+from evenhand.core.categorical import Categorical
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.kinds import ImageInput, InputSpec, SpeechInput, TextInput
+from evenhand.training.data.dataset import Dataset, Kind
+from evenhand.training.data.decoding import decode_chunks
+from evenhand.training.data.sketches import SIZE, Sketches, sketch_planes, sketch_texts
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Survey:
     """Equal for twins: the same pixels, sound or words. 0 for a refused item."""
     sketches: Sketches
     usable: NDArray[np.bool_]
-    measured: Mapping[str, Column]
+    measured: Mapping[str, Categorical]
     """The groups that the decoder measures."""
     brightness: NDArray[np.float32]
     """A picture's mean grey level, from 0 to 255."""
@@ -74,7 +74,7 @@ def survey(dataset: Dataset) -> Survey:
             digests[rows] = [_digest(array.tobytes()) for array in arrays]
             sketches[rows] = sketch_planes(arrays)
             brightness[rows] = np.stack(arrays).reshape(len(rows), -1).mean(1, np.float32)
-    columns = {attribute: Column.of(cells) for attribute, cells in measured.items()}
+    columns = {attribute: Categorical.of(cells) for attribute, cells in measured.items()}
     return Survey(digests, sketches, usable, columns, brightness, refusals)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput
-from monitoring.names import fold
-from monitoring.tables import read_table
-from training.data.examples import Examples
-from training.data.sheets import PATH, paths_in
+from evenhand.core.errors import BadInput
+from evenhand.core.names import name_key
+from evenhand.core.tables import read_table
+from evenhand.training.data.examples import Examples
+from evenhand.training.data.readers.manifest_columns import PATH, paths_in
 
 PREFIX = "votes_"
 
@@ -23,7 +23,9 @@ def read_votes(file: Path, items: Examples) -> NDArray[np.float32]:
     """
     table = read_table(file, expect=PATH)
     paths = paths_in(table)
-    names = sorted((name for name in table.names if fold(name).startswith(PREFIX)), key=fold)
+    names = sorted(
+        (name for name in table.names if name_key(name).startswith(PREFIX)), key=name_key
+    )
     if len(names) < 2:
         raise BadInput(
             f"{file} needs a column for each answer, such as {PREFIX}cat and {PREFIX}dog; "

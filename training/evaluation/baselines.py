@@ -16,10 +16,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from monitoring.figures import figures
-from service.inputs.text import BUCKETS
-from training.data.examples import BATCH, Examples
-from training.evaluation.result import Scores
+from evenhand.core.metrics import figures
+from evenhand.service.inputs.text import BUCKETS
+from evenhand.training.data.examples import BATCH, Examples
+from evenhand.training.evaluation.result import Scores
 
 SIDE = 24
 TREE_TERMS = 2_000

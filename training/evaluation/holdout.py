@@ -8,16 +8,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from monitoring.errors import BadInput
-from monitoring.log import MISSING
-from service.artefact import Artefact, Manifest
-from training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset, spelling
-from training.data.duplicates import find_duplicates
-from training.data.layouts import open_dataset
-from training.data.merge import merge as merge_classes
-from training.data.prepared import recorded
-from training.data.splits import make_splits
-from training.data.survey import survey
+from evenhand.core.categorical import MISSING
+from evenhand.core.errors import BadInput
+from evenhand.core.names import class_index
+from evenhand.service.model.artefact import Artefact, Manifest
+from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
+from evenhand.training.data.duplicates import find_duplicates
+from evenhand.training.data.prepared import recorded
+from evenhand.training.data.readers.layouts import open_dataset
+from evenhand.training.data.readers.merge import merge as merge_classes
+from evenhand.training.data.splits import make_splits
+from evenhand.training.data.survey import survey
 
 TRAINING_DATA = 0.25
 """A data set is the one that a model was trained on when it saw this share of the items."""
@@ -97,6 +98,5 @@ def open_for(
 
 def labels_for(manifest: Manifest, dataset: Dataset) -> NDArray[np.int32]:
     """Each item's label as an index into a model's classes; `MISSING` if it has no such class."""
-    codes = {spelling(name): code for code, name in enumerate(manifest.classes)}
-    table = [codes.get(spelling(name), MISSING) for name in dataset.classes]
+    table = [class_index(manifest.classes).find(name) for name in dataset.classes]
     return np.array(table, np.int32)[dataset.labels]

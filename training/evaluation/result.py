@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from monitoring.figures import Figures, Performance, Rate
-from training.audit.result import Leaks
-from training.columns import columns, percent
+from evenhand.core.metrics import Figures, Performance, Rate
+from evenhand.core.text_table import percent, text_table
+from evenhand.training.audit.result import Leaks
 
 
 class Scores(BaseModel):
@@ -102,11 +102,11 @@ class Evaluation(BaseModel):
         figures = self.figures
         parts = [
             f"{self.model} on {self.data}, split {self.split}",
-            columns(
+            text_table(
                 ["", "items", "accuracy", "balanced", "worst recall"],
                 *([name, *scores.cells()] for name, scores in self.scores.items()),
             ),
-            columns(
+            text_table(
                 ["class", "items", "recall", "precision"],
                 *(
                     [name, f"{c.recall.rows if c.recall else 0:,}", *map(ranged, rates)]
@@ -120,7 +120,7 @@ class Evaluation(BaseModel):
                 [name, f"{g.labels:,}", ranged(g.accuracy), percent(g.balanced_accuracy)]
                 for name, g in sorted(compared.groups.items())
             )
-            parts.append(columns([attribute, "items", "accuracy", "balanced"], *rows))
+            parts.append(text_table([attribute, "items", "accuracy", "balanced"], *rows))
         if unsure := self.uncertainty:
             parts.append(
                 f"Monte Carlo dropout, {unsure.passes} passes over {unsure.rows:,} items: "

@@ -5,25 +5,25 @@ from itertools import combinations
 
 import numpy as np
 
-from monitoring.errors import BadInput
-from monitoring.figures import Figures, figures
-from monitoring.log import Log
-from service.artefact import Artefact
-from service.engine import Engine
-from training.audit.result import Leaks
-from training.data.examples import Examples, decode, predictions
-from training.evaluation.holdout import Holdout
-from training.evaluation.result import Band, Calibration, Evaluation, Merge, Scores
-from training.evaluation.uncertainty import uncertainty
+from evenhand.core.errors import BadInput
+from evenhand.core.metrics import Figures, figures
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.service.model.artefact import Artefact
+from evenhand.service.model.engine import Engine
+from evenhand.training.audit.result import Leaks
+from evenhand.training.data.examples import Examples, decode, predictions
+from evenhand.training.evaluation.holdout import Holdout
+from evenhand.training.evaluation.result import Band, Calibration, Evaluation, Merge, Scores
+from evenhand.training.evaluation.uncertainty import uncertainty
 
 BANDS = 10
 CONFUSED = 0.2
 """From this share of confusions between two classes, a merge is suggested."""
 EACH_WAY = 0.05
-FEWEST_TO_MERGE = 20
+MIN_TO_MERGE = 20
 
 
-def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Log]:
+def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, PredictionLog]:
     dataset = holdout.dataset
     examples = decode(dataset, artefact.manifest.input, leaked=holdout.leaked)
     if not len(examples):
@@ -48,7 +48,7 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Log]:
     return evaluation, log
 
 
-def calibration(log: Log) -> Calibration:
+def calibration(log: PredictionLog) -> Calibration:
     assert log.scores is not None and log.label is not None
     confidence = log.scores.max(axis=1)
     ungrouped = replace(log, groups={})
@@ -72,7 +72,7 @@ def suggest_merges(figures: Figures) -> list[Merge]:
     shares = {
         name: {predicted: count / total for predicted, count in row.items()}
         for name, row in figures.confusion.items()
-        if (total := sum(row.values())) >= FEWEST_TO_MERGE
+        if (total := sum(row.values())) >= MIN_TO_MERGE
     }
     pairs = []
     for a, b in combinations(sorted(shares), 2):

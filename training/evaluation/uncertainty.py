@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr, softmax
 
-from service.artefact import Artefact
-from training.data.examples import BATCH, Examples
-from training.evaluation.result import Uncertainty
+from evenhand.service.model.artefact import Artefact
+from evenhand.training.data.examples import BATCH, Examples
+from evenhand.training.evaluation.result import Uncertainty
 
 SAMPLED_NETS = ("asl",)
 PASSES = 16
-MOST_ITEMS = 512
+MAX_ITEMS = 512
 
 
 def uncertainty(artefact: Artefact, examples: Examples) -> Uncertainty | None:
     """None unless the net was designed for it and Keras is installed."""
     if artefact.manifest.recipe.get("net") not in SAMPLED_NETS or not find_spec("keras"):
         return None
-    examples = examples[np.random.default_rng(0).permutation(len(examples))[:MOST_ITEMS]]
+    examples = examples[np.random.default_rng(0).permutation(len(examples))[:MAX_ITEMS]]
     passes = _passes(artefact, examples)
     mean = passes.mean(axis=0)
     right = mean.argmax(axis=1) == examples.labels
@@ -40,8 +40,8 @@ def uncertainty(artefact: Artefact, examples: Examples) -> Uncertainty | None:
 
 def _passes(artefact: Artefact, examples: Examples) -> NDArray[np.float32]:
     """Calibrated probabilities, by pass, item and class."""
-    from training.backend import keras
-    from training.networks import load_network
+    from evenhand.training.backend import keras
+    from evenhand.training.models.building import load_network
 
     keras.utils.set_random_seed(0)
     network = load_network(artefact.folder)

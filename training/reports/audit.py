@@ -10,18 +10,19 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from monitoring.errors import BadInput
-from monitoring.reports import write_report
-from service.inputs.kinds import SpeechInput
-from service.inputs.pictures import read_picture
-from training.audit.inspection import Inspection
-from training.audit.result import Audit
-from training.data.dataset import SPLITS
+from evenhand.core.errors import BadInput
+from evenhand.core.reports import write_report
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import SpeechInput
+from evenhand.service.inputs.pictures import read_picture
+from evenhand.training.audit.inspection import Inspection
+from evenhand.training.audit.result import Audit
+from evenhand.training.data.dataset import SPLITS
 
 SETS_SHOWN = 20
 OF_A_SET = 4
 THUMBNAIL = 96
-LONGEST_TEXT = 200
+MAX_TEXT = 200
 GREY_BANDS = 32
 
 Value = TypeVar("Value")
@@ -103,7 +104,7 @@ def _tables(audit: Audit) -> Iterator[tuple[str, dict[str, dict[str, int]]]]:
         yield attribute, {name: split.sizes(attribute) for name, split in audit.splits.items()}
 
 
-def _spread(values: Sequence[Value], most: int) -> list[Value]:
+def _spread[Value](values: Sequence[Value], most: int) -> list[Value]:
     """Evenly from first to last, so that what is shown is typical."""
     places = np.linspace(0, len(values) - 1, min(most, len(values)))
     return [values[round(place)] for place in places]
@@ -115,9 +116,11 @@ def _item(inspection: Inspection, row: int) -> Item:
     try:
         data = dataset.read(row)
         if dataset.kind == "text":
-            text = data.decode(errors="replace")[:LONGEST_TEXT]
+            text = data.decode(errors="replace")[:MAX_TEXT]
         elif dataset.kind == "speech":
-            picture = _address(Image.fromarray(SpeechInput().decode(data).array[:, ::-1, 0].T))
+            picture = _address(
+                Image.fromarray(decoder_for(SpeechInput()).decode(data).array[:, ::-1, 0].T)
+            )
         else:
             picture = _address(read_picture(data, mode="RGB", side=THUMBNAIL))
     except BadInput as refusal:

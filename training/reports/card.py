@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from monitoring.groups import normalise
-from monitoring.log import Log
-from monitoring.reports import write_report
-from service.artefact import Artefact
-from training.data.examples import decode
-from training.evaluation.baselines import baselines
-from training.evaluation.conditions import under_conditions
-from training.evaluation.holdout import Holdout
-from training.evaluation.result import Evaluation, Scores
-from training.reports import card_charts
-from training.reports.charts import Chart
-from training.verdict import verdict_of
+from evenhand.core.names import name_key
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.reports import write_report
+from evenhand.service.model.artefact import Artefact
+from evenhand.training.data.examples import decode
+from evenhand.training.evaluation.baselines import baselines
+from evenhand.training.evaluation.holdout import Holdout
+from evenhand.training.evaluation.result import Evaluation, Scores
+from evenhand.training.evaluation.robustness import under_conditions
+from evenhand.training.evaluation.verdict import verdict_of
+from evenhand.training.reports import card_charts
+from evenhand.training.reports.charts import Chart
 
-MOST_FOR_BASELINES = 50_000
+MAX_FOR_BASELINES = 50_000
 
 
 def write_card(
@@ -26,7 +26,7 @@ def write_card(
     artefact: Artefact,
     holdout: Holdout,
     evaluation: Evaluation,
-    log: Log,
+    log: PredictionLog,
     *,
     fit_baselines: bool,
 ) -> Evaluation:
@@ -56,7 +56,7 @@ def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
     """On the leak-free items, since trees learn their training items by heart."""
     if holdout.split == "all" or not len(holdout.train) or holdout.leaked.all():
         return {}
-    drawn = np.random.default_rng(0).permutation(len(holdout.train))[:MOST_FOR_BASELINES]
+    drawn = np.random.default_rng(0).permutation(len(holdout.train))[:MAX_FOR_BASELINES]
     spec = artefact.manifest.input
     test = decode(holdout.dataset[~holdout.leaked], spec)
     return baselines(decode(holdout.train[np.sort(drawn)], spec), test) if len(test) else {}
@@ -65,9 +65,11 @@ def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
 def _gap_charts(artefact: Artefact, holdout: Holdout, evaluation: Evaluation) -> Iterator[Chart]:
     """For each attribute of the data's own; with its course in training, if it was debiased."""
     manifest = artefact.manifest
-    debiased = normalise(manifest.recipe.get("debias") or "")
+    debiased = name_key(manifest.recipe.get("debias") or "")
     for attribute, figures in evaluation.figures.attributes.items():
-        if figures.error_gap and (attribute == debiased or attribute in holdout.dataset.groups):
-            history = manifest.history if attribute == debiased else ()
+        if figures.error_gap and (
+            name_key(attribute) == debiased or attribute in holdout.dataset.groups
+        ):
+            history = manifest.history if name_key(attribute) == debiased else ()
             served = figures.error_gap.difference, evaluation.accuracy
             yield card_charts.accuracy_against_gap(history, attribute, served)

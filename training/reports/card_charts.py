@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from monitoring.log import Log
-from training.evaluation.result import Calibration
-from training.reports.charts import COLOURS, MUTED, Chart, diagonal, drawing, legend
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.training.evaluation.result import Calibration
+from evenhand.training.reports.charts import COLOURS, MUTED, Chart, diagonal, drawing, legend
 
 History = Sequence[Mapping[str, float]]
 
 GRID = np.linspace(0, 1, 201)
 
 
-def roc(log: Log) -> tuple[Chart, dict[str, float]]:
+def roc(log: PredictionLog) -> tuple[Chart, dict[str, float]]:
     """The curves, and the area under that of each class which has items for and against."""
     assert log.scores is not None and log.label is not None
     curves, areas = {}, {}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
-from monitoring.reports import write_report
-from training.reports.charts import Chart, drawing, legend
-from training.study import LEVELLED, Study
+from evenhand.core.reports import write_report
+from evenhand.training.reports.charts import Chart, drawing, legend
+from evenhand.training.study.levelling import LEVELLED, Study
 
 FIGURES = {
     "balanced_accuracy": ("Balanced accuracy", "Every class counts the same."),

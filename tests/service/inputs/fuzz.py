@@ -11,9 +11,10 @@ import time
 import warnings
 from collections import Counter
 
-from monitoring.errors import BadInput
-from service.inputs.kinds import ImageInput, SpeechInput, TextInput
-from tests.service.inputs.samples import heic, pattern, portrait, recorded, saved, voice
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import ImageInput, SpeechInput, TextInput
+from harness.samples import heic, pattern, portrait, recorded, saved, voice
 
 MEMORY = 3 * 2**30
 SECONDS_A_FILE = 20
@@ -62,8 +63,8 @@ def main(rounds, seed=0):
             data, began = damaged(file, chance), time.process_time()
             signal.setitimer(signal.ITIMER_PROF, SECONDS_A_FILE)  # Its signal ends the process.
             try:
-                spec.is_quick(data)
-                array = spec.decode(data).array
+                decoder_for(spec).is_quick(data)
+                array = decoder_for(spec).decode(data).array
                 assert (array.shape, array.dtype) == (spec.shape, spec.dtype)
                 outcomes["decoded"] += 1
             except BadInput as error:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from monitoring.errors import Unusable
-from service.inputs.faces import find_faces
-from service.inputs.kinds import ImageInput
-from tests.service.inputs.samples import pattern, portrait, saved
+from evenhand.core.errors import Unusable
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.faces import find_faces
+from evenhand.service.inputs.kinds import ImageInput
+from harness.samples import pattern, portrait, saved
 
 SPEC = ImageInput(faces=True)
 
@@ -78,8 +79,8 @@ def test_a_scene_is_cut_down_to_its_main_face(size):
     side = size[1] // 2
     file = saved(scene(size, (side, side // 2, side), (0, 0, side // 2)), quality=95)
     main = find_faces(file, SPEC)[0].decoded.array
-    assert likeness(SPEC.decode(file).array, main) > 0.7
-    assert likeness(ImageInput().decode(file).array, main) < 0.4
+    assert likeness(decoder_for(SPEC).decode(file).array, main) > 0.7
+    assert likeness(decoder_for(ImageInput()).decode(file).array, main) < 0.4
 
 
 @pytest.mark.parametrize("size", [(640, 480), (300, 300), (2000, 3), (3, 2000)])
@@ -87,8 +88,8 @@ def test_a_scene_with_no_face_is_refused(size):
     file = saved(scene(size))
     assert find_faces(file, SPEC) == []
     with pytest.raises(Unusable, match="no face"):
-        SPEC.decode(file)
-    assert ImageInput().decode(file).usable
+        decoder_for(SPEC).decode(file)
+    assert decoder_for(ImageInput()).decode(file).usable
 
 
 @pytest.mark.parametrize("size", [(1, 1), (48, 48), (640, 480)])
@@ -101,8 +102,8 @@ def test_a_cropped_face_of_any_size_keeps_its_frame(size):
     file = saved(portrait().crop((70, 70, 265, 275)).resize(size), "PNG")
     (face,) = find_faces(file, SPEC)
     assert face.box == (0, 0, *size)
-    np.testing.assert_array_equal(face.decoded.array, ImageInput().decode(file).array)
-    np.testing.assert_array_equal(face.decoded.array, SPEC.decode(file).array)
+    np.testing.assert_array_equal(face.decoded.array, decoder_for(ImageInput()).decode(file).array)
+    np.testing.assert_array_equal(face.decoded.array, decoder_for(SPEC).decode(file).array)
 
 
 def test_a_colour_model_gets_the_same_box_in_colour():

@@ -15,6 +15,9 @@ LIBRARIES = {"PIL", "simplejpeg", "pillow_heif", "joblib", "scipy", "soundfile",
     ],
 )
 def test_a_kind_imports_only_its_own_libraries(kind, needed):
-    code = f"import sys, service.inputs.kinds as k; k.{kind}().load_decoder(); print(*sys.modules)"
+    code = (
+        "import sys; from evenhand.service.inputs import decoders, kinds\n"
+        f"decoders.decoder_for(kinds.{kind}()); print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert LIBRARIES.intersection(modules) == needed

@@ -7,10 +7,11 @@ import png
 import pytest
 from PIL import ExifTags, Image
 
-from monitoring.errors import BadInput, TooLarge, Unreadable
-from service.inputs.kinds import ImageInput
-from service.inputs.pictures import MAX_IMAGE_BYTES, MAX_JPEG_SCANS, Photo, read_picture
-from tests.service.inputs.samples import heic, pattern, saved
+from evenhand.core.errors import BadInput, TooLarge, Unreadable
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.service.inputs.pictures import MAX_IMAGE_BYTES, MAX_JPEG_SCANS, Photo, read_picture
+from harness.samples import heic, pattern, saved
 
 GREY, COLOUR = ImageInput(), ImageInput(height=32, width=48, channels=3)
 
@@ -52,9 +53,9 @@ FILES = {
 @pytest.mark.parametrize("spec", [GREY, COLOUR], ids=["grey", "colour"])
 @pytest.mark.parametrize("name", FILES)
 def test_one_picture_gives_one_array_in_every_format(name, spec):
-    array = spec.decode(FILES[name](pattern())).array
+    array = decoder_for(spec).decode(FILES[name](pattern())).array
     assert (array.shape, array.dtype) == (spec.shape, spec.dtype)
-    assert distance(array, spec.decode(saved(pattern(), "PNG")).array) < 3
+    assert distance(array, decoder_for(spec).decode(saved(pattern(), "PNG")).array) < 3
 
 
 @pytest.mark.parametrize(("format", "order"), [("PNG", "<"), ("TIFF", "<"), ("TIFF", ">")])
@@ -66,7 +67,7 @@ def test_sixteen_bit_grey_is_scaled_and_not_clipped(format, order):
 def test_what_is_transparent_is_white_whatever_it_hides():
     hidden = pattern().convert("RGBA")
     hidden.putalpha(0)
-    assert (GREY.decode(saved(hidden, "PNG")).array == 255).all()
+    assert (decoder_for(GREY).decode(saved(hidden, "PNG")).array == 255).all()
 
 
 STORED_AS = {
@@ -88,7 +89,13 @@ def test_every_orientation_gives_the_upright_picture(orientation, format):
         stored = Image.fromarray(STORED_AS[orientation](np.asarray(upright)))
         file = saved(stored, format, exif=oriented(orientation))
         assert Photo.read(file, mode="L", side=16).size == upright.size
-        assert distance(GREY.decode(file).array, GREY.decode(saved(upright, "PNG")).array) < 3
+        assert (
+            distance(
+                decoder_for(GREY).decode(file).array,
+                decoder_for(GREY).decode(saved(upright, "PNG")).array,
+            )
+            < 3
+        )
 
 
 @pytest.mark.parametrize("exif", [b"Exif\0\0rubbish", b"Exif\0\0II*\0\xff\xff\xff\x7f"])
@@ -103,15 +110,17 @@ def test_damaged_metadata_does_not_cost_the_picture(exif, format):
 def test_the_quick_path_gives_the_same_pixels_as_the_general_one(mode, channels):
     spec, picture = ImageInput(channels=channels), pattern(48, 48).convert(mode)
     quick, general = saved(picture), saved(picture, exif=oriented(1))
-    assert spec.is_quick(quick) and not spec.is_quick(general)
-    np.testing.assert_array_equal(spec.decode(quick).array, spec.decode(general).array)
+    assert decoder_for(spec).is_quick(quick) and not decoder_for(spec).is_quick(general)
+    np.testing.assert_array_equal(
+        decoder_for(spec).decode(quick).array, decoder_for(spec).decode(general).array
+    )
 
 
 def test_only_a_small_file_of_the_models_size_is_quick():
-    assert GREY.is_quick(saved(pattern(48, 48), "PNG"))
-    assert not GREY.is_quick(saved(pattern(48, 48), "PNG", icc_profile=bytes(500_000)))
+    assert decoder_for(GREY).is_quick(saved(pattern(48, 48), "PNG"))
+    assert not decoder_for(GREY).is_quick(saved(pattern(48, 48), "PNG", icc_profile=bytes(500_000)))
     for format in ("PNG", "JPEG"):
-        assert not GREY.is_quick(saved(Image.new("L", (1000, 1000)), format))
+        assert not decoder_for(GREY).is_quick(saved(Image.new("L", (1000, 1000)), format))
 
 
 def test_pngsuite_matches_an_independent_decoder(data):
@@ -131,7 +140,9 @@ def test_pngsuite_matches_an_independent_decoder(data):
 @pytest.mark.parametrize("shape", ["Landscape", "Portrait"])
 def test_public_orientation_samples_come_out_upright(data, shape):
     with zipfile.ZipFile(data / "image_formats.zip") as archive:
-        arrays = [GREY.decode(archive.read(f"exif/{shape}_{n}.jpg")).array for n in range(9)]
+        arrays = [
+            decoder_for(GREY).decode(archive.read(f"exif/{shape}_{n}.jpg")).array for n in range(9)
+        ]
     assert max(distance(array, arrays[1]) for array in arrays) < 2  # Each shows its own number.
     assert distance(arrays[1][:, ::-1], arrays[1]) > 10
 
@@ -140,7 +151,7 @@ def test_public_orientation_samples_come_out_upright(data, shape):
 @pytest.mark.parametrize("equalise", [False, True])
 def test_lighting_is_measured_before_equalisation(gain, lighting, equalise):
     file = saved(pattern().point(lambda level: min(255, level * gain)), "PNG")
-    decoded = ImageInput(equalise=equalise).decode(file)
+    decoded = decoder_for(ImageInput(equalise=equalise)).decode(file)
     assert decoded.groups == (("lighting", lighting),)
     assert decoded.usable
     if equalise:
@@ -152,7 +163,7 @@ def test_lighting_is_measured_before_equalisation(gain, lighting, equalise):
 @pytest.mark.parametrize("spec", [GREY, COLOUR, ImageInput(faces=True, equalise=True)])
 def test_a_dead_camera_is_classified_but_marked_unusable(spec, level, size):
     noise = np.random.default_rng(0).integers(-2, 3, size[::-1])
-    decoded = spec.decode(saved(Image.fromarray((level + noise).astype(np.uint8))))
+    decoded = decoder_for(spec).decode(saved(Image.fromarray((level + noise).astype(np.uint8))))
     assert not decoded.usable
     assert decoded.array.mean() == pytest.approx(level, abs=2)
 
@@ -172,20 +183,20 @@ def png_header(width, height):
 @pytest.mark.parametrize("size", [(9000, 9000), (12_000, 12_000), (30_001, 1), (2**30, 2**30)])
 def test_too_many_pixels_are_refused_from_the_header(size):
     with pytest.raises(TooLarge, match="pixels"):
-        GREY.decode(png_header(*size))
+        decoder_for(GREY).decode(png_header(*size))
 
 
 def test_a_fifty_megapixel_photo_is_within_the_limits():
-    assert GREY.decode(saved(Image.new("L", (8160, 6144), 200))).array.mean() == 200
+    assert decoder_for(GREY).decode(saved(Image.new("L", (8160, 6144), 200))).array.mean() == 200
 
 
 def test_too_many_bytes_or_scans_are_refused():
     file = saved(pattern(), progressive=True)
     with pytest.raises(TooLarge, match="MiB"):
-        GREY.decode(file + bytes(MAX_IMAGE_BYTES))
+        decoder_for(GREY).decode(file + bytes(MAX_IMAGE_BYTES))
     last_scan = file[file.rindex(b"\xff\xda") : -2]
     with pytest.raises(TooLarge, match="scans"):
-        GREY.decode(file[:-2] + last_scan * MAX_JPEG_SCANS + file[-2:])
+        decoder_for(GREY).decode(file[:-2] + last_scan * MAX_JPEG_SCANS + file[-2:])
 
 
 @pytest.mark.parametrize(
@@ -202,9 +213,9 @@ def test_too_many_bytes_or_scans_are_refused():
 )
 def test_other_files_are_refused_with_the_cause(file, cause):
     with pytest.raises(Unreadable, match=cause):
-        GREY.decode(file)
+        decoder_for(GREY).decode(file)
 
 
 def test_an_empty_file_is_called_empty():
     with pytest.raises(BadInput, match="empty"):
-        GREY.decode(b"")
+        decoder_for(GREY).decode(b"")

@@ -2,8 +2,8 @@
 
 from PIL import Image
 
-from tests.servers import wait_for
-from tests.service.inputs.samples import heic, pattern, portrait, saved
+from harness.samples import heic, pattern, portrait, saved
+from harness.servers import wait_for
 
 
 def test_a_scene_is_answered_for_its_main_face_in_any_format(server):

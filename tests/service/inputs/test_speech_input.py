@@ -1,18 +1,19 @@
 import numpy as np
 import pytest
 
-from monitoring.errors import BadInput, TooLarge, Unreadable, Unusable
-from service.inputs.kinds import SpeechInput
-from service.inputs.speech import MAX_SECONDS, mel_power
-from tests.service.inputs.samples import pattern, recorded, saved, voice
+from evenhand.core.errors import BadInput, TooLarge, Unreadable, Unusable
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import SpeechInput
+from evenhand.service.inputs.speech import MAX_SECONDS, mel_power
+from harness.samples import pattern, recorded, saved, voice
 
 SPEC = SpeechInput()
-CLEAN = SPEC.decode(recorded(voice(), subtype="FLOAT")).array
+CLEAN = decoder_for(SPEC).decode(recorded(voice(), subtype="FLOAT")).array
 
 
 def decibels_apart(file):
     """From the clean clip, over the cells within 40 dB of the loudest."""
-    array = SPEC.decode(file).array
+    array = decoder_for(SPEC).decode(file).array
     assert (array.shape, array.dtype) == (SPEC.shape, SPEC.dtype)
     return np.abs(array.astype(float) - CLEAN)[CLEAN > 128].mean() * 80 / 255
 
@@ -52,12 +53,14 @@ def test_gain_and_wiring_do_not_matter(samples):
 def test_the_speech_in_a_long_clip_is_kept():
     clip = np.random.default_rng(0).normal(0, 2e-3, 40 * 16_000)
     clip[25 * 16_000 : 27 * 16_000] += voice()
-    loud = SPEC.decode(recorded(clip)).array.max(axis=(1, 2)) > 170
+    loud = decoder_for(SPEC).decode(recorded(clip)).array.max(axis=(1, 2)) > 170
     assert loud.sum() == pytest.approx(125, abs=4)
 
 
 def test_pauses_at_the_ends_are_trimmed():
-    arrays = [SPEC.decode(recorded(np.pad(voice(), pause))).array for pause in (2560, 25_600)]
+    arrays = [
+        decoder_for(SPEC).decode(recorded(np.pad(voice(), pause))).array for pause in (2560, 25_600)
+    ]
     assert np.abs(arrays[0].astype(int) - arrays[1]).mean() < 0.5
 
 
@@ -89,7 +92,7 @@ def test_a_tone_lies_in_its_mel_band(hertz):
 )
 def test_what_holds_no_speech_is_refused_with_the_cause(file, error, cause):
     with pytest.raises(error, match=cause):
-        SPEC.decode(file)
+        decoder_for(SPEC).decode(file)
 
 
 def test_a_streamed_wav_that_does_not_state_its_length_is_read():
@@ -102,14 +105,16 @@ def test_a_streamed_flac_that_does_not_state_its_length_is_not_called_too_long()
     file = bytearray(recorded(voice(), format="FLAC"))
     file[22:26] = bytes(4)
     with pytest.raises(Unreadable, match="does not state its length"):
-        SPEC.decode(bytes(file))
+        decoder_for(SPEC).decode(bytes(file))
 
 
 def test_only_a_short_plain_wav_is_quick():
-    assert SPEC.is_quick(recorded(voice()))
-    assert SPEC.is_quick(recorded(voice(44_100), 44_100))
-    assert not SPEC.is_quick(recorded(voice(seconds=20)))
-    assert not SPEC.is_quick(recorded(voice()[:6000], rate=100))  # A minute, once resampled.
-    assert not SPEC.is_quick(recorded(voice(), subtype="IMA_ADPCM"))
-    assert not SPEC.is_quick(recorded(voice(), format="FLAC"))
-    assert not SPEC.is_quick(recorded(voice())[:30])
+    assert decoder_for(SPEC).is_quick(recorded(voice()))
+    assert decoder_for(SPEC).is_quick(recorded(voice(44_100), 44_100))
+    assert not decoder_for(SPEC).is_quick(recorded(voice(seconds=20)))
+    assert not decoder_for(SPEC).is_quick(
+        recorded(voice()[:6000], rate=100)
+    )  # A minute, once resampled.
+    assert not decoder_for(SPEC).is_quick(recorded(voice(), subtype="IMA_ADPCM"))
+    assert not decoder_for(SPEC).is_quick(recorded(voice(), format="FLAC"))
+    assert not decoder_for(SPEC).is_quick(recorded(voice())[:30])

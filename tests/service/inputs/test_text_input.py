@@ -2,15 +2,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitoring.errors import TooLarge, Unreadable, Unusable
-from service.inputs.kinds import TextInput
-from service.inputs.text import BUCKETS, MAX_TEXT_BYTES, words
+from evenhand.core.errors import TooLarge, Unreadable, Unusable
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import TextInput
+from evenhand.service.inputs.text import BUCKETS, MAX_TEXT_BYTES, words
 
 SPEC = TextInput()
 
 
 def ids(text):
-    return [int(one) for one in SPEC.decode(text.encode()).array if one]
+    return [int(one) for one in decoder_for(SPEC).decode(text.encode()).array if one]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_a_long_text_keeps_its_words_before_its_pairs():
 )
 def test_what_is_not_text_is_refused(file, error):
     with pytest.raises(error):
-        SPEC.decode(file)
+        decoder_for(SPEC).decode(file)
 
 
 @settings(derandomize=True, deadline=None)

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.datasets import class_files, encoded, picture, pixels, write
+from harness.datasets import class_files, encoded, picture, pixels, write
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def test_a_hopeless_set_is_still_audited(evenhand, tmp_path, files):
 def test_the_report_shows_the_offenders_without_the_train_extra(flawed, tmp_path):
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'sklearn', 'keras']));"
-        "from evenhand.cli import main; main()"
+        "from evenhand.cli.app import main; main()"
     )
     report = tmp_path / "audit.html"
     subprocess.run([sys.executable, "-c", code, "audit", flawed, "--report", report], check=True)

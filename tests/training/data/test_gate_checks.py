@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from monitoring.figures import figures
-from monitoring.log import Column, Log
-from training.evaluation.checks import compare, faults
-from training.evaluation.scoring import calibration, suggest_merges
+from evenhand.core.categorical import Categorical
+from evenhand.core.metrics import figures
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.training.evaluation.checks import compare, faults
+from evenhand.training.evaluation.scoring import calibration, suggest_merges
 
 CLASSES = ("common", "middling", "rare", "scarce")
 LABELS = np.repeat(np.arange(4, dtype=np.int32), [1200, 480, 200, 120])
-SITES = Column.of("ab"[row % 2] for row in range(len(LABELS)))
+SITES = Categorical.of("ab"[row % 2] for row in range(len(LABELS)))
 
 
 def model(recall, *, seed=0, labels=LABELS, mistaken=None, subject=None):
@@ -20,7 +21,7 @@ def model(recall, *, seed=0, labels=LABELS, mistaken=None, subject=None):
     wrong = (labels + random.integers(1, 4, len(labels))) % 4 if mistaken is None else mistaken
     predicted = np.where(random.random(len(labels)) < chance, labels, wrong).astype(np.int32)
     groups = {"site": SITES} if labels is LABELS else {}
-    return Log(CLASSES, predicted, label=labels, groups=groups, subject=subject)
+    return PredictionLog(CLASSES, predicted, label=labels, groups=groups, subject=subject)
 
 
 def behind(ours, theirs):
@@ -94,6 +95,6 @@ def test_classes_confused_both_ways_are_offered_for_merging():
 def test_calibration_error_is_the_distance_of_confidence_from_accuracy():
     scores = np.array([[0.95, 0.05]] * 4 + [[0.65, 0.35]] * 4, np.float32)
     labels = np.array([0, 0, 0, 1, 0, 0, 1, 1], np.int32)
-    found = calibration(Log(("a", "b"), np.zeros(8, np.int32), scores, labels))
+    found = calibration(PredictionLog(("a", "b"), np.zeros(8, np.int32), scores, labels))
     assert found.expected_error == pytest.approx((0.2 + 0.15) / 2)
     assert found.log_loss == pytest.approx(-np.log(scores[np.arange(8), labels]).mean())

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from monitoring.errors import BadInput
-from service.inputs.kinds import ImageInput, TextInput
-from tests.datasets import class_files, encoded, picture, pixels, write
-from training.data import open_dataset, prepare
-from training.data.neighbours import alike_pairs
-from training.data.sketches import SIZE
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.kinds import ImageInput, TextInput
+from evenhand.training.data import open_dataset, prepare
+from evenhand.training.data.neighbours import alike_pairs
+from evenhand.training.data.sketches import SIZE
+from harness.datasets import class_files, encoded, picture, pixels, write
 
 GREY = ImageInput(height=32, width=32)
 

@@ -3,12 +3,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from monitoring.errors import BadInput, TooLarge, Unreadable
-from service.inputs.kinds import ImageInput
-from tests.datasets import class_files, encoded, picture, pixels, write
-from training.data import examples, open_dataset
-from training.data.examples import decode
-from training.data.files import Archive
+from evenhand.core.errors import BadInput, TooLarge, Unreadable
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.training.data import examples, open_dataset
+from evenhand.training.data.examples import decode
+from evenhand.training.data.readers.files import Archive
+from harness.datasets import class_files, encoded, picture, pixels, write
 
 CONTAINERS = pytest.mark.parametrize("name", ["data", "data.zip"])
 GREY = ImageInput(height=32, width=32)

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from evenhand.cli import main
-from service import store
-from tests.datasets import CLASSES, class_files, picture, write
-from tests.servers import BIN, environment, running, wait_for
-from training.data import open_dataset
-from training.data.examples import decode
-from training.evaluation.uncertainty import uncertainty
+from evenhand.cli.app import main
+from evenhand.service.model import store
+from evenhand.training.data import open_dataset
+from evenhand.training.data.examples import decode
+from evenhand.training.evaluation.uncertainty import uncertainty
+from harness.datasets import CLASSES, class_files, picture, write
+from harness.servers import BIN, environment, running, wait_for
 
 QUICK = "--net", f"{Path(__file__).parents[1]}/fitting/builders.py:small", "--augment", 0
 QUICK += "--learning-rate", 0.03, "--float", "--no-faces"

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from training.study import draw, levelled_counts, natural_counts
+from evenhand.training.study.levelling import draw, levelled_counts, natural_counts
 
 
 @settings(derandomize=True, deadline=None, database=None)

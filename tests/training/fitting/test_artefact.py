@@ -6,10 +6,16 @@ import shutil
 
 import pytest
 
-from monitoring.errors import BadInput
-from service import store
-from service.artefact import ENGINE_FILE, FORMAT, MANIFEST_FILE, REFERENCE_FILE, Artefact
-from service.engine import Engine
+from evenhand.core.errors import BadInput
+from evenhand.service.model import store
+from evenhand.service.model.artefact import (
+    ENGINE_FILE,
+    FORMAT,
+    MANIFEST_FILE,
+    REFERENCE_FILE,
+    Artefact,
+)
+from evenhand.service.model.engine import Engine
 
 
 @pytest.fixture

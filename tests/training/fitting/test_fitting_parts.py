@@ -8,20 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from monitoring.log import Column, Log
-from service.inputs.kinds import ImageInput
-from training.augment import vary_pictures
-from training.backend import Device, keras
-from training.balance import balance
-from training.calibrate import calibrate
-from training.checkpoint import to_keep
-from training.fusing import fuse_batch_norm
-from training.learner import Learner
-from training.nets import NETS, find_net
-from training.networks import build
-from training.optimisers import optimiser
-from training.quantisation import harm
-from training.recipe import Recipe, Schedule
+from evenhand.core.categorical import Categorical
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.training.backend import Device, keras
+from evenhand.training.export.calibration import calibrate
+from evenhand.training.export.quantisation import harm
+from evenhand.training.fitting.balancing import balance
+from evenhand.training.fitting.checkpoint import to_keep
+from evenhand.training.fitting.fused_batch_norm import fuse_batch_norm
+from evenhand.training.fitting.learner import Learner
+from evenhand.training.fitting.optimisers import optimiser
+from evenhand.training.models.building import build
+from evenhand.training.models.image_augmentation import vary_pictures
+from evenhand.training.models.registry import NETS, find_net
+from evenhand.training.recipe import Recipe, Schedule
 
 LABELS = np.repeat(np.arange(3, dtype=np.int32), (700, 250, 50))
 
@@ -213,8 +214,8 @@ def answers(wrong):
     label = (np.arange(10_000) < 400).astype(np.int32)
     predicted = label.copy()
     predicted[list(wrong)] ^= 1
-    sites = {"site": Column.of(["hall"] * 9500 + ["yard"] * 500)}
-    return Log(classes=("usual", "rare"), predicted=predicted, label=label, groups=sites)
+    sites = {"site": Categorical.of(["hall"] * 9500 + ["yard"] * 500)}
+    return PredictionLog(classes=("usual", "rare"), predicted=predicted, label=label, groups=sites)
 
 
 @pytest.mark.parametrize(

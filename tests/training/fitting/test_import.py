@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from monitoring.errors import BadInput
-from service import store
-from service.engine import Engine
-from tests.datasets import encoded, write
-from training.backend import keras
-from training.scaling import Scaling
+from evenhand.core.errors import BadInput
+from evenhand.service.model import store
+from evenhand.service.model.engine import Engine
+from evenhand.training.backend import keras
+from evenhand.training.export.scaling import Scaling
+from harness.datasets import encoded, write
 
 layers = keras.layers
 pytestmark = pytest.mark.filterwarnings("ignore:.*HDF5")

@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from service import store
-from service.engine import Engine
-from tests.datasets import CLASSES, class_files, encoded, pixels, write
-from training.backend import choose_device
-from training.data import examples, open_dataset, prepare
-from training.networks import load_network, logits_of
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.model import store
+from evenhand.service.model.engine import Engine
+from evenhand.training.backend import choose_device
+from evenhand.training.data import examples, open_dataset, prepare
+from evenhand.training.models.building import load_network, logits_of
+from harness.datasets import CLASSES, class_files, encoded, pixels, write
 
 BUILDERS = Path(__file__).with_name("builders.py")
 SMALL = "--net", f"{BUILDERS}:small", "--no-faces", "--learning-rate", 0.03, "--device", "cpu"
@@ -70,7 +71,9 @@ def test_the_default_net_and_equalising_travel_with_the_model(evenhand, tmp_path
     assert (manifest.input.shape, manifest.input.faces) == ((32, 32, 1), False)
     assert (said["reference_rows"], manifest.data.leaked) == (12, 1)
     dim = pixels(5) // 2
-    darker, lighter = (manifest.input.decode(encoded(one)).array for one in (dim, dim + 100))
+    darker, lighter = (
+        decoder_for(manifest.input).decode(encoded(one)).array for one in (dim, dim + 100)
+    )
     assert np.array_equal(darker, lighter)
     in_keras = logits_of(load_network(artefact.folder), darker[None])
     assert Engine(artefact).logits([darker]) == pytest.approx(in_keras, abs=1e-3)

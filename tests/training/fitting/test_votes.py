@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from monitoring.errors import BadInput
-from service.inputs.kinds import ImageInput
-from tests.datasets import CLASSES
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.kinds import ImageInput
+from evenhand.training.backend import keras
+from evenhand.training.data import open_dataset, prepare
+from evenhand.training.data.votes import read_votes
+from evenhand.training.fitting.balancing import balance
+from evenhand.training.fitting.learner import Learner
+from evenhand.training.models.building import load_network
+from evenhand.training.recipe import Recipe
+from harness.datasets import CLASSES
 from tests.training.fitting.test_train import SMALL, weights_in
-from training.backend import keras
-from training.balance import balance
-from training.data import open_dataset, prepare
-from training.data.votes import read_votes
-from training.learner import Learner
-from training.networks import load_network
-from training.recipe import Recipe
 
 
 @pytest.fixture(scope="module")

@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
-from monitoring.errors import BadInput
-from monitoring.log import Column
-from service.inputs.kinds import TextInput
-from training.backend import choose_device, keras
-from training.balance import balance
-from training.data import Examples
-from training.debias import debias, error_gap
-from training.fit import fit
-from training.networks import logits_of
-from training.recipe import Recipe
+from evenhand.core.categorical import Categorical
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import TextInput
+from evenhand.training.backend import choose_device, keras
+from evenhand.training.data import Examples
+from evenhand.training.fitting.balancing import balance
+from evenhand.training.fitting.debiasing import debias, error_gap
+from evenhand.training.fitting.loop import fit
+from evenhand.training.models.building import logits_of
+from evenhand.training.recipe import Recipe
 
 SPEC = TextInput(terms=8)
 
@@ -24,9 +25,9 @@ def remarks(counts, seed=0):
     texts = [f"{site} {('calm', 'cross')[label ^ (random.random() < 0.2)]}" for site, label in rows]
     return Examples(
         classes=("calm", "cross"),
-        arrays=np.array([SPEC.decode(text.encode()).array for text in texts]),
+        arrays=np.array([decoder_for(SPEC).decode(text.encode()).array for text in texts]),
         labels=np.array([label for _, label in rows], np.int32),
-        groups={"site": Column.of([site for site, _ in rows])},
+        groups={"site": Categorical.of([site for site, _ in rows])},
         subject=None,
         usable=np.ones(len(rows), bool),
         leaked=np.zeros(len(rows), bool),

@@ -6,12 +6,13 @@ import json
 import numpy as np
 import pytest
 
-from service.inputs.kinds import SpeechInput
-from tests.servers import serve, wait_for
-from tests.service.inputs.samples import recorded, voice
-from training.backend import keras
-from training.recipe import Recipe
-from training.speech import vary_voices
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.inputs.kinds import SpeechInput
+from evenhand.training.backend import keras
+from evenhand.training.models.speech import vary_voices
+from evenhand.training.recipe import Recipe
+from harness.samples import recorded, voice
+from harness.servers import serve, wait_for
 
 COLUMNS = "--groups", "site", "--subject", "speaker"
 WORDS = {"glad": "😂", "proud": "отлично", "sad": "😢", "cross": "生气"}
@@ -83,7 +84,7 @@ def test_live_group_errors_are_those_of_evaluate(evenhand, home, tmp_path, kind,
 
 
 def varied(strength):
-    clip = SpeechInput().decode(recorded(voice())).array.astype(np.float32)
+    clip = decoder_for(SpeechInput()).decode(recorded(voice())).array.astype(np.float32)
     batch, seed = np.stack([clip] * 16), keras.random.SeedGenerator(0)
     return batch, keras.ops.convert_to_numpy(vary_voices(batch, Recipe(augment=strength), seed))
 

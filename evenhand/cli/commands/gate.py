@@ -1,0 +1,47 @@
+"""`evenhand gate`."""
+
+from pathlib import Path
+
+import click
+
+from evenhand.cli.options import column_options, data_argument, json_option, show, split_option
+
+
+@click.command()
+@click.argument("model")
+@data_argument
+@click.option("--against", metavar="MODEL", help="The model that this one is to replace.")
+@split_option
+@column_options
+@json_option
+def command(
+    model: str,
+    data: tuple[Path, ...],
+    against: str | None,
+    split: str | None,
+    merge: Path | None,
+    groups: tuple[str, ...],
+    subject: str | None,
+    as_json: bool,
+) -> None:
+    """Say whether a model may be released.
+
+    It is refused, with exit status 1, if it is collapsed or ignores a class, or if it falls behind
+    --against beyond noise in balanced accuracy, worst-class recall or worst-group accuracy. The
+    verdict is kept with the model version, where `build` reads it.
+
+    \b
+    Examples:
+      evenhand gate pets:latest photos/
+      evenhand gate moods:latest fer2013.zip --against faces
+    """
+    from evenhand.service.model.store import find
+    from evenhand.training.evaluation.gate import gate
+    from evenhand.training.evaluation.holdout import open_for
+
+    artefact, predecessor = find(model), find(against) if against else None
+    dataset = open_for(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
+    verdict = gate(artefact, dataset, against=predecessor, split=split)
+    show(verdict, as_json)
+    if not verdict.passed:
+        raise SystemExit(1)

@@ -1,0 +1,92 @@
+"""Options and printing that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
+)
+data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cpu-bfloat16", "gpu"]),
+    default="auto",
+    help="`auto` takes a GPU if there is one; `gpu` fails if there is none. "
+    "`cpu-bfloat16` is quicker than `cpu` on one that has bfloat16 instructions.",
+)
+split_option = click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test", "all"], case_sensitive=False),
+    help="By default test; or all, if DATA has no splits and is new to the model.",
+)
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    metavar="FILE",
+    callback=lambda _context, _option, file: _in_a_folder(file),
+    help="Also write a self-contained HTML report.",
+)
+
+
+def column_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """`--merge`, `--groups` and `--subject`, as the keywords that `open_dataset` takes."""
+    command = click.option(
+        "--subject",
+        metavar="COL",
+        help="The manifest's column that says which rows are one speaker, person or video.",
+    )(command)
+    command = click.option(
+        "--groups",
+        metavar="COLS",
+        multiple=True,
+        callback=lambda _context, _option, given: tuple(
+            name.strip() for names in given for name in names.split(",") if name.strip()
+        ),
+        help="The manifest's group columns, with commas between.",
+    )(command)
+    return click.option(
+        "--merge",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help='Join fine classes into coarse ones: JSON such as {"joy": ["joy", "love"]}, '
+        "or a table with the columns from and to.",
+    )(command)
+
+
+def show(result: "BaseModel", as_json: bool) -> None:
+    """Print a command's result: its JSON, or the text that its `__str__` gives."""
+    click.echo(result.model_dump_json(by_alias=True) if as_json else str(result))
+
+
+def _in_a_folder(file: Path | None) -> Path | None:
+    """Refuse a report that cannot be written before the work is done, not after."""
+    if file is not None and not file.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {file.parent}")
+    return file
+
+
+def server_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """`--host`, `--port` and `--state`."""
+    command = click.option(
+        "--state",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Folder of the ledger.  [default: ~/.local/state/evenhand]",
+    )(command)
+    command = click.option(
+        "--port", type=click.IntRange(0, 65535), default=3000, show_default=True
+    )(command)
+    return click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="Beyond loopback, feedback and figures need EVENHAND_TOKEN.",
+    )(command)

@@ -1,0 +1,245 @@
+"""Reads a file or a table in the log format into a `PredictionLog`. It loads Arrow."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.core.categorical import MISSING, Categorical
+from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.names import (
+    NameIndex,
+    class_index,
+    commonest_spellings,
+    name_key,
+    without_zero_decimals,
+)
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.tables import Table, read_table
+from evenhand.core.tables.reading import Source
+
+PREDICTED_COLUMNS = ("predicted", "prediction")
+TIME_COLUMNS = ("time", "timestamp")
+COLUMNS = (
+    *PREDICTED_COLUMNS,
+    *TIME_COLUMNS,
+    *("score_*", "label", "group_*", "subject", "usable", "id", "model", "version"),
+)
+"""What to `expect` in a log's header."""
+MAX_CLASSES = 10_000
+SUM_TOLERANCE = 0.05
+"""Scores that were rounded may miss 1 by this much."""
+TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+def read_log(source: Source, *, classes: Sequence[str] | None = None) -> PredictionLog:
+    """A whole log, such as a reference. Unless they are given, its classes are those it names."""
+    return whole_log(read_table(source, expect=COLUMNS), classes)
+
+
+def whole_log(table: Table, classes: Sequence[str] | None = None) -> PredictionLog:
+    log = parse_log(table, classes or named_classes(table, labels=True))
+    if not (log.predicted != MISSING).any():
+        raise BadInput(f"{table.origin.name} has no predictions")
+    return log
+
+
+def named_classes(
+    table: Table, *, known: Sequence[str] = (), labels: bool = False
+) -> tuple[str, ...]:
+    """`known`, then the other classes that have scores or, with no scores, are predicted.
+
+    A column of scores that is empty belongs to another model in the same file.
+    """
+    classes = tuple(known)
+    index, scored = class_index(classes), score_columns(table)
+    new = [name for name in scored if index.find(name) == MISSING]
+    classes += tuple(name for name in new if not table.is_blank(scored[name]))
+    if all(map(table.is_blank, scored.values())):
+        columns = [table.find(*PREDICTED_COLUMNS), labels and table.find("label")]
+        for column in filter(None, columns):
+            classes += _new_classes(table.column(str(column)), classes)
+        classes = (*known, *sorted(classes[len(known) :]))
+    if len(classes) > MAX_CLASSES:
+        raise TooLarge(f"{table.origin.name} names over {MAX_CLASSES:,} classes")
+    return classes
+
+
+def _new_classes(column: Categorical, known: tuple[str, ...]) -> tuple[str, ...]:
+    """The classes in the column that are not `known`, each in its commonest spelling."""
+    counts = np.bincount(column.codes[column.codes != MISSING], minlength=len(column.values))
+    index = class_index(known)
+    new = {
+        name: count
+        for name, count in zip(column.values, counts.tolist(), strict=True)
+        if count and index.find(name) == MISSING
+    }
+    return tuple(map(without_zero_decimals, dict.fromkeys(commonest_spellings(new).values())))
+
+
+def parse_log(
+    table: Table, classes: Sequence[str], *, aliases: Mapping[str, str] | None = None
+) -> PredictionLog:
+    """One row for each of the table's. With a `lenient` table, drop those in its `refusals`.
+
+    Labels may also use the fine names in `aliases`.
+    """
+    index = class_index(tuple(classes))
+    scores = _scores(table, index, classes)
+    usable = _usable(table)
+    predicted = _classes(table, table.find(*PREDICTED_COLUMNS), index, classes)
+    if predicted is None and scores is None:
+        raise BadInput(
+            f"{table.origin.name} needs a column `predicted`, or `score_<class>` for every class;"
+            f" {table.listing()}"
+        )
+    predicted = np.full(len(table), MISSING, np.int32) if predicted is None else predicted
+    if scores is not None:
+        from_scores = (predicted == MISSING) & ~np.isnan(scores[:, 0])
+        predicted = np.where(from_scores, scores.argmax(axis=1), predicted).astype(np.int32)
+    table.refuse(
+        (predicted == MISSING) & (True if usable is None else usable),
+        "it has no prediction (for an input that got none, set `usable` to false)",
+    )
+    time = table.find(*TIME_COLUMNS)
+    return PredictionLog(
+        classes=tuple(classes),
+        predicted=predicted,
+        scores=scores,
+        label=_classes(table, table.find("label"), class_index(tuple(classes), aliases), classes),
+        groups={name: table.column(spelt) for name, spelt in prefixed(table, "groups?").items()},
+        subject=_hashed(table.column("subject")) if table.find("subject") else None,
+        time=table.times(time) if time else None,
+        usable=usable,
+    )
+
+
+def split_versions(table: Table) -> dict[tuple[str, str], NDArray[np.intp]]:
+    """The indices of the rows by model and version, each empty where the row names none.
+
+    A model with no version may be a tag, `name:version`, as `/predict` answers.
+    """
+    absent = Categorical(np.full(len(table), MISSING, np.int32), ())
+    models, versions = (table.column(c) if table.find(c) else absent for c in ("model", "version"))
+    pairs = models.codes.astype(np.int64) << 32 | versions.codes.view(np.uint32)
+    order = np.argsort(pairs, kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1) if len(table) else []
+    names, numbers = (*models.values, ""), (*versions.values, "")
+    split: dict[tuple[str, str], NDArray[np.intp]] = {}
+    for rows in sorted(runs, key=lambda rows: rows[0]):
+        name, version = names[models.codes[rows[0]]], numbers[versions.codes[rows[0]]]
+        if not version:
+            name, _, version = name.partition(":")
+        held = split.get((name, version))
+        split[name, version] = rows if held is None else np.union1d(held, rows)
+    return split
+
+
+def unused_columns(table: Table) -> list[str]:
+    """Those that mean nothing in the log format."""
+    used = {*score_columns(table).values(), *prefixed(table, "groups?").values()}
+    known = (*COLUMNS, "input_id", "confidence", "")
+    return [name for name in table.names if name not in used and name_key(name) not in known]
+
+
+def score_columns(table: Table) -> dict[str, str]:
+    """By class. In JSON they may also be one object, `scores`."""
+    nested = prefixed(table, "scores")
+    answers = nested and table.find("confidence") and table.find("label")
+    if answers and not table.find(*PREDICTED_COLUMNS):
+        raise BadInput(
+            f"{table.origin.name} looks like answers of /predict, whose `label` is the"
+            " prediction; in a log `label` is the truth, so rename it to `predicted`"
+        )
+    return prefixed(table, "score") or nested
+
+
+def prefixed(table: Table, prefix: str) -> dict[str, str]:
+    """The columns such as `score_happy` or `Score Happy`, by what follows the prefix."""
+    pattern = re.compile(rf"{prefix}(?:_|[ .:-]+)(.+)", re.IGNORECASE | re.DOTALL)
+    found: dict[str, str] = {}
+    for spelt in table.names:
+        if match := pattern.fullmatch(unicodedata.normalize("NFC", spelt.strip())):
+            if match[1].strip() in found:
+                raise BadInput(f"{table.origin.name} has two columns called {spelt}")
+            found[match[1].strip()] = spelt
+    return found
+
+
+def _some(classes: Iterable[str]) -> str:
+    names = [name[:40] for name in islice(classes, 11)]
+    return ", ".join(names[:10] + ["…"] * (len(names) > 10))
+
+
+def _classes(
+    table: Table, name: str | None, index: NameIndex, classes: Sequence[str]
+) -> NDArray[np.int32] | None:
+    if name is None:
+        return None
+    column = table.column(name)
+    known = [index.find(value) for value in column.values]
+    codes = np.array([*known, MISSING], np.int32)[column.codes]
+    listed = _some(classes)
+    advice = "; leave the cell empty if the truth is unknown" * (name_key(name) == "label")
+    table.refuse(
+        (codes == MISSING) & (column.codes != MISSING),
+        lambda row: f"{name} is {table.quote(name, row)}, which is not a class ({listed}){advice}",
+    )
+    return codes
+
+
+def _scores(table: Table, index: NameIndex, classes: Sequence[str]) -> NDArray[np.float32] | None:
+    """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
+    columns = score_columns(table)
+    if not columns:
+        return None
+    if not classes:
+        raise BadInput(f"{table.origin.name} has no predictions")
+    given = np.full((len(classes), len(table)), np.nan)
+    taken: set[int] = set()
+    for name, spelt in columns.items():
+        code, values = index.find(name), table.numbers(spelt)
+        if code in taken:
+            raise BadInput(f"{table.origin.name} has two score columns for {classes[code]}")
+        if code == MISSING:
+            table.refuse(~np.isnan(values), f"{spelt} is the score of no class ({_some(classes)})")
+        else:
+            given[code] = values
+            taken.add(code)
+    blank = np.isnan(given)
+    scored = ~blank.all(axis=0)
+    given[blank] = 0
+    sums = given.sum(axis=0)
+
+    def fault(row: int) -> str:
+        if (given[:, row] < 0).any():
+            lowest = classes[int(given[:, row].argmin())]
+            return f"the score of {lowest} is negative; give probabilities"
+        absent = _some(classes[code] for code in np.flatnonzero(blank[:, row]).tolist())
+        cause = f"there is none for {absent}" if absent else "give probabilities"
+        return f"its scores sum to {sums[row]:.4g}, not 1; {cause}"
+
+    table.refuse(scored & ((np.abs(sums - 1) > SUM_TOLERANCE) | (given < 0).any(axis=0)), fault)
+    given /= np.where(sums > 0, sums, np.nan)
+    return np.ascontiguousarray(given.T, np.float32)
+
+
+def _usable(table: Table) -> NDArray[np.bool_] | None:
+    if not table.find("usable"):
+        return None
+    column = table.column("usable")
+    truths = [TRUTH.get(name_key(value)) for value in column.values] + [True]
+    table.refuse(
+        np.array([truth is None for truth in truths])[column.codes],
+        lambda row: f"usable is {table.quote('usable', row)}, which is neither true nor false",
+    )
+    return np.array([bool(truth) for truth in truths])[column.codes]
+
+
+def _hashed(subjects: Categorical) -> NDArray[np.uint64]:
+    digests = [blake2b(value.encode(), digest_size=8).digest() for value in subjects.values]
+    return np.frombuffer(b"".join([*digests, bytes(8)]), np.uint64)[subjects.codes]

@@ -1,0 +1,162 @@
+"""From a tally to the figures that people read."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from evenhand.core.metrics.gaps import widest_gap
+from evenhand.core.metrics.intervals import Floats
+from evenhand.core.metrics.rates import Intervals, estimates, rates
+from evenhand.core.metrics.tally import EVERYONE, Tally
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.schemas.figures import (
+    AttributeFigures,
+    ClassFigures,
+    Figures,
+    Performance,
+    Rate,
+    ReferenceFigures,
+)
+
+CLASS_RATES = ("share", "recall", "false_positive_rate", "precision")
+MAX_LISTED = 2_000
+"""Pairs of group and class listed for one attribute.
+
+Past it, each group lists its classes of the lowest recall, and its commonest prediction.
+"""
+NEARLY_ALL = 0.8
+
+
+def figures(log: PredictionLog) -> Figures:
+    """The figures of a finished log."""
+    tally = Tally(log.classes)
+    tally.add(log)
+    return summarise(tally)
+
+
+def reference_figures(reference: PredictionLog) -> ReferenceFigures:
+    found = figures(reference)
+    shares = {name: of.share.estimate for name, of in found.classes.items() if of.share}
+    return ReferenceFigures(
+        rows=len(reference),
+        shares=dict.fromkeys(reference.classes, 0.0) | shares,
+        accuracy=found.accuracy.estimate if found.accuracy else None,
+        balanced_accuracy=found.balanced_accuracy,
+        recall={name: of.recall.estimate for name, of in found.classes.items() if of.recall},
+    )
+
+
+def summarise(tally: Tally, *, intervals: Intervals = "fixed") -> Figures:
+    attributes = {
+        attribute: _attribute(groups, tally.classes, intervals)
+        for attribute, groups in sorted(tally.sums.items())
+    }
+    confusion: dict[str, dict[str, int]] = {}
+    for (label, predicted), count in sorted(tally.confusion.items()):
+        confusion.setdefault(tally.classes[label], {})[tally.classes[predicted]] = count
+    overall = attributes.pop(EVERYONE).groups[EVERYONE]
+    return Figures(**dict(overall), intervals=intervals, confusion=confusion, attributes=attributes)
+
+
+def _attribute(
+    held: Mapping[str, Mapping[str, Floats]], classes: tuple[str, ...], intervals: Intervals
+) -> AttributeFigures:
+    groups = sorted(held)
+    widths = dict.fromkeys(CLASS_RATES, len(classes)) | {"error": 1, "unusable": 1}
+    sums = {
+        rate: np.stack([held[group].get(rate, np.zeros((5, width))) for group in groups], axis=1)
+        for rate, width in widths.items()
+    }
+    gap = partial(widest_gap, sums=sums, groups=groups, classes=classes, intervals=intervals)
+    whole = rates(np.hstack([sums["error"][:, :, 0], sums["unusable"][:, :, 0]]), intervals)
+    return AttributeFigures(
+        groups={
+            group: _performance(
+                predictions=int(sums["share"][0, index, 0]),
+                error=whole[index],
+                unusable=whole[len(groups) + index],
+                recalls=estimates(sums["recall"][:, index]),
+                classes=listed,
+            )
+            for index, (group, listed) in enumerate(
+                zip(groups, _classes(sums, classes, intervals), strict=True)
+            )
+        },
+        error_gap=gap(["error"]),
+        demographic_parity_gap=gap(["share"]),
+        equalized_odds_gap=gap(["recall", "false_positive_rate"]),
+    )
+
+
+def _classes(
+    sums: Mapping[str, Floats], classes: tuple[str, ...], intervals: Intervals
+) -> list[dict[str, ClassFigures]]:
+    """For each group, the classes that it has a prediction or a label of."""
+    labelled, hits = sums["recall"][:2]
+    claimed = sums["precision"][0]
+    met = (labelled + claimed + sums["share"][1]) > 0
+    if len(met) > 1 and met.sum() > MAX_LISTED:
+        rank = estimates(sums["recall"]).argsort(kind="stable").argsort()
+        listed_anyway = np.arange(len(classes)) == sums["share"][1].argmax(axis=1, keepdims=True)
+        met &= (rank < max(MAX_LISTED // len(met), 1)) | listed_anyway
+    found = rates(np.hstack([sums[rate][:, met] for rate in CLASS_RATES]), intervals)
+    f1 = estimates(np.stack([(labelled + claimed)[met], 2 * hits[met]]))
+    listed: list[dict[str, ClassFigures]] = [{} for _ in met]
+    for place, (group, index) in enumerate(np.argwhere(met).tolist()):
+        share, recall, false_positive_rate, precision = found[place :: len(f1)]
+        listed[group][classes[index]] = ClassFigures(
+            share=share,
+            recall=recall,
+            false_positive_rate=false_positive_rate,
+            precision=precision,
+            f1=None if np.isnan(f1[place]) else f1[place],
+        )
+    return listed
+
+
+def _performance(
+    *,
+    predictions: int,
+    error: Rate | None,
+    unusable: Rate | None,
+    recalls: Floats,
+    classes: dict[str, ClassFigures],
+) -> Performance:
+    labels = error.rows if error else 0
+    recall = {name: of.recall for name, of in classes.items() if of.recall}
+    worst = min(recall, key=lambda name: recall[name].estimate, default=None)
+    return Performance(
+        predictions=predictions,
+        labels=labels,
+        label_coverage=coverage(labels, predictions),
+        label_warning=_label_warning(error) if error else None,
+        unusable=unusable,
+        accuracy=_complement(error) if error else None,
+        error=error,
+        balanced_accuracy=float(np.nanmean(recalls)) if error else None,
+        worst_class=worst,
+        worst_recall=None if worst is None else recall[worst],
+        classes=classes,
+    )
+
+
+def coverage(labels: int, predictions: int) -> float | None:
+    """None for a group that is only ever named along with a label."""
+    return min(labels / predictions, 1.0) if predictions else None
+
+
+def _complement(rate: Rate) -> Rate:
+    return Rate(
+        estimate=1 - rate.estimate, lower=1 - rate.upper, upper=1 - rate.lower, rows=rate.rows
+    )
+
+
+def _label_warning(error: Rate) -> str | None:
+    if error.estimate < NEARLY_ALL or error.lower < 0.6:
+        return None
+    return (
+        f"{error.estimate:.0%} of {error.rows:,} labels disagree with the model. Unless it is that"
+        " bad, they are biased (send complaints with kind `report`) or mismatched to their"
+        " predictions."
+    )

@@ -1,0 +1,80 @@
+"""The one rule for when two names are equal. It covers classes, groups, attributes and columns."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+
+from evenhand.core.categorical import MISSING
+
+_SEPARATORS = re.compile(r"(?<=\w)[\s_-]+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,](0+)")
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """What equal names have in common: `Very Happy`, `very-happy` and `very_happy` share a key.
+
+    Letter case, Unicode form and the kind of separator do not matter, and `3.0` is `3`.
+    """
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
+    return _SEPARATORS.sub("_", without_zero_decimals(folded))
+
+
+def without_zero_decimals(name: str) -> str:
+    """A data frame with gaps in a column writes class 3 as `3.0`. But `3,000` may be thousands."""
+    number = _WHOLE_NUMBER.fullmatch(name)
+    return number[1] if number and len(number[2]) != 3 else name
+
+
+def class_key(name: str) -> str:
+    """`name_key`, except that a single letter keeps its case: `a` and `A` may be two classes."""
+    bare = unicodedata.normalize("NFC", name.strip())
+    return bare if len(bare) == 1 else name_key(bare)
+
+
+def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each spelling found in some data, the commonest spelling of the same class."""
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: -counts[name]):
+        chosen.setdefault(class_key(name), unicodedata.normalize("NFC", name.strip()))
+    return {name: chosen[class_key(name)] for name in counts}
+
+
+class NameIndex:
+    """Finds a name among known ones, however it is spelt, and gives its code.
+
+    Known names that share a key, such as the classes `a` and `A`, are found by their exact
+    spelling only.
+    """
+
+    def __init__(self, codes: Mapping[str, int]) -> None:
+        self._exact: dict[str, int] = {}
+        self._by_key: dict[str, int] = {}
+        for name, code in codes.items():
+            self.add(name, code)
+
+    def add(self, name: str, code: int) -> None:
+        self._exact[name] = code
+        if self._by_key.setdefault(key := name_key(name), code) != code:
+            self._by_key[key] = MISSING
+
+    def find(self, name: str) -> int:
+        """`MISSING` if no known name equals this one."""
+        if (code := self._exact.get(name.strip())) is not None:
+            return code
+        key = name_key(name)
+        if key not in self._by_key and (number := _WHOLE_NUMBER.fullmatch(key)):
+            key = number[1]  # `3.000` is 3, now that it cannot be a known thousand
+        return self._by_key.get(key, MISSING)
+
+
+def class_index(classes: tuple[str, ...], aliases: Mapping[str, str] | None = None) -> NameIndex:
+    """Finds a model's classes, also by the fine names that `aliases` merged into them."""
+    return _class_index(classes, tuple(aliases.items()) if aliases else ())
+
+
+@lru_cache(maxsize=16)
+def _class_index(classes: tuple[str, ...], aliases: tuple[tuple[str, str], ...]) -> NameIndex:
+    codes = {name: code for code, name in enumerate(classes)}
+    return NameIndex({fine: codes[coarse] for fine, coarse in aliases} | codes)

@@ -1,0 +1,68 @@
+"""Every setting, from the environment (`EVENHAND_…`) or else the TOML file `EVENHAND_SETTINGS`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ByteSize, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.tolerances import Tolerances
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EVENHAND_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    state: Path = Field(Path("~/.local/state/evenhand"), description="Folder of the ledger.")
+    redis_url: SecretStr | None = Field(None, description="Publish to Redis Streams at this URL.")
+    token: SecretStr | None = Field(None, description="Opens every route.")
+    read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
+    protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
+    alerts: Tolerances = Field(Tolerances(), description="Tolerances and declared groups.")
+    workers: int | None = Field(None, ge=1, description="Serving processes; else one a core, to 8.")
+    ledger_days: float = Field(7, gt=0, description="How long an id can be labelled.")
+    ledger_bytes: ByteSize = Field(
+        ByteSize(2 << 30), ge=1 << 20, description="Past this size the oldest ids expire early."
+    )
+    feedback_days: float = Field(90, gt=0, description="How long labels are kept for export.")
+    series_budget: int = Field(
+        10_000, ge=100, description="Past this many series, group series lose their `class`."
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        file = os.environ.get("EVENHAND_SETTINGS")
+        if file and not Path(file).is_file():
+            raise BadInput(f"EVENHAND_SETTINGS names {file}, which is not a file")
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, file or None)
+
+
+def load_settings(**options: Any) -> Settings:
+    """The settings, with any command-line options that were given laid over them."""
+    try:
+        return Settings(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        raise BadInput(f"bad setting: {describe_invalid(error)}") from None
+    except (SettingsError, tomllib.TOMLDecodeError) as error:
+        raise BadInput(f"the settings cannot be read: {error}") from None

@@ -1,0 +1,127 @@
+"""The two ways to put a face before the server: as a picture, or as its recorded prediction.
+
+Neither gives it a `lighting` group. The same faces come round again and again, which would turn
+chance into evidence of a gap between fixed sets of them; sites are drawn afresh each time.
+"""
+
+import base64
+import hashlib
+import io
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import httpx
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from evenhand.core.prediction_log import PredictionLog, from_arrays, section, to_arrays
+from evenhand.demo.scenes import Camera, Shot, seen_by
+from evenhand.service.inputs.decoders import decoder_for
+from evenhand.service.model.artefact import Artefact
+from evenhand.service.model.engine import Engine
+
+RECORDING_FILE = Path(__file__).with_name("recording.npz")
+
+
+@dataclass(frozen=True, slots=True)
+class Photos:
+    """Faces that the server classifies itself."""
+
+    name: str
+    pixels: NDArray[np.uint8]
+    truths: Sequence[str]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def __str__(self) -> str:
+        return (
+            f"It classifies {len(self.truths):,} real pictures from {self.name}, drawn at random."
+        )
+
+    def picture(self, face: int, camera: Camera) -> bytes:
+        file = io.BytesIO()
+        pixels = seen_by(camera, self.pixels[face], self.random)
+        Image.fromarray(pixels.squeeze()).save(file, "PNG", compress_level=0)
+        return file.getvalue()
+
+    def send(self, http: httpx.Client, shots: Sequence[Shot]) -> list[str]:
+        """Gives the predictions' ids."""
+        items = [
+            {
+                "data": base64.b64encode(self.picture(face, camera)).decode(),
+                "groups": {"site": site, "lighting": None},
+            }
+            for face, site, camera in shots
+        ]
+        reply = http.post("/predict/batch", json={"items": items}).raise_for_status()
+        return [prediction["id"] for prediction in reply.json()["predictions"]]
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """What one model answered to every face through every camera."""
+
+    engine: str
+    """The digest of that model's engine file."""
+    truths: Sequence[str]
+    logs: Mapping[Camera, PredictionLog]
+
+    def __str__(self) -> str:
+        return (
+            f"No pictures are sent: it is played the model's recorded outputs for"
+            f" {len(self.truths):,} of FER2013's test faces. With --data it gets real images."
+        )
+
+    @classmethod
+    def make(cls, artefact: Artefact, photos: Photos) -> Self:
+        engine, spec = Engine(artefact), artefact.manifest.input
+        logs = {}
+        for camera in get_args(Camera):
+            seen = [
+                decoder_for(spec).decode(photos.picture(face, camera))
+                for face in range(len(photos.truths))
+            ]
+            scores = engine.scores([each.array for each in seen])
+            logs[camera] = PredictionLog(
+                classes=engine.classes,
+                predicted=scores.argmax(axis=1).astype(np.int32),
+                scores=scores.round(4),
+                usable=np.array([each.usable for each in seen]),
+            )
+        return cls(digest(artefact), photos.truths, logs)
+
+    def save(self) -> None:
+        arrays = {"engine": np.array(self.engine), "truths": np.array(self.truths)}
+        for camera, log in self.logs.items():
+            arrays |= to_arrays(log, prefix=f"{camera}.")
+        np.savez_compressed(RECORDING_FILE, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls) -> Self:
+        with np.load(RECORDING_FILE) as arrays:
+            logs = {name: from_arrays(section(arrays, f"{name}.")) for name in get_args(Camera)}
+            return cls(arrays["engine"].item(), arrays["truths"].tolist(), logs)
+
+    def send(self, http: httpx.Client, shots: Sequence[Shot]) -> list[str]:
+        """Gives the predictions' ids."""
+        events = [self._event(shot) for shot in shots]
+        http.post("/events", json=events).raise_for_status()
+        return [event["id"] for event in events]
+
+    def _event(self, shot: Shot) -> dict[str, Any]:
+        log = self.logs[shot.camera]
+        assert log.scores is not None and log.usable is not None
+        scores = zip(log.classes, log.scores[shot.face].tolist(), strict=True)
+        return {
+            "id": uuid.uuid4().hex,
+            "usable": bool(log.usable[shot.face]),
+            "group_site": shot.site,
+            **{f"score_{name}": score for name, score in scores},
+        }
+
+
+def digest(artefact: Artefact) -> str:
+    return hashlib.sha256(artefact.engine_file.read_bytes()).hexdigest()

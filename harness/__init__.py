@@ -1,0 +1,1 @@
+"""Real servers and made-up data, shared by the tests and the benchmarks."""

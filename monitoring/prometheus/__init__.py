@@ -1,0 +1,1 @@
+"""Prometheus's text format, and the configuration, rules and rule tests that go with it."""

@@ -1,0 +1,1 @@
+"""The server's side of monitoring: it records predictions and talks to the monitor process."""

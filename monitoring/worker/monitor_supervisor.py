@@ -1,0 +1,82 @@
+"""Keeps exactly one monitor process alive for a state folder, and no longer than its server.
+
+The worker that holds the folder's lock starts the monitor. The monitor inherits the lock, so no
+other can start until both are gone, and it ends when the pipe from its worker closes.
+"""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import orjson
+
+from evenhand.core.installation import IMPORT_ROOT
+from evenhand.core.settings import Settings
+from evenhand.monitoring.ledger.folder import StateFolder, try_lock
+
+logger = logging.getLogger("evenhand")
+
+POLL_SECONDS = 0.25
+MAX_PAUSE = 8.0
+DRAIN_SECONDS = 15.0
+
+
+class MonitorSupervisor:
+    def __init__(self, folder: StateFolder, settings: Settings, *, server: str) -> None:
+        fields = settings.model_dump(mode="json", exclude={"token", "read_token"})
+        fields["state"] = str(settings.state.expanduser().resolve())
+        fields["redis_url"] = settings.redis_url and settings.redis_url.get_secret_value()
+        self._orders = orjson.dumps({"settings": fields, "server": server}) + b"\n"
+        self._lock = folder.open_lock("monitor")
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        os.close(self._lock)
+
+    def _run(self) -> None:
+        pause = 0.0
+        while not self._closing.wait(pause):
+            if not try_lock(self._lock):
+                pause = POLL_SECONDS
+                continue
+            started = time.monotonic()
+            try:
+                status = self._run_monitor()
+            except OSError as error:
+                logger.error("The monitor cannot be started: %s", error.strerror)
+                status = 1
+            if status == 0:  # it was told to stop, so the whole server is probably stopping
+                pause = 2.0
+            elif status < 0 or time.monotonic() - started > MAX_PAUSE:
+                pause = POLL_SECONDS
+            else:
+                pause = min(MAX_PAUSE, 2 * max(pause, POLL_SECONDS))
+            if status and not self._closing.is_set():
+                logger.warning("The monitor ended with status %d and will be restarted", status)
+
+    def _run_monitor(self) -> int:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "evenhand.monitoring.daemon"],
+            cwd=IMPORT_ROOT,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            pass_fds=[self._lock],
+        )
+        assert process.stdin
+        with contextlib.suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(self._orders)
+            process.stdin.flush()
+            while process.poll() is None and not self._closing.wait(POLL_SECONDS):
+                pass
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(DRAIN_SECONDS)
+        process.kill()
+        return process.wait()

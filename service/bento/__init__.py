@@ -1,0 +1,1 @@
+"""The BentoML service: how it is defined, built and started."""

@@ -1,0 +1,125 @@
+"""Start a server from the command line, and say where it is once it answers."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from evenhand.core.errors import BadInput
+from evenhand.core.installation import IMPORT_ROOT
+from evenhand.core.settings import load_settings
+
+DRAIN_SECONDS = 25
+"""Inside the 30 s that Kubernetes and systemd allow between SIGTERM and SIGKILL."""
+
+Announce = Callable[[str], None]
+
+
+def serve_model(
+    model: str, *, host: str, port: int, workers: int | None, state: Path | None, announce: Announce
+) -> None:
+    """Run the BentoML service until a signal stops it. `announce` is given its URL."""
+    for name, value in (("WORKERS", workers), ("STATE", state)):
+        if value is not None:
+            os.environ[f"EVENHAND_{name}"] = str(value)
+    load_settings()
+    if model != "faces":
+        from evenhand.service.inputs.decoders import decoder_for
+        from evenhand.service.model import store
+
+        manifest = store.find(model).manifest
+        decoder_for(manifest.input)  # so that a missing extra is named before any worker starts
+        model = manifest.tag
+    with _listen(host, port) as trial:
+        address, port = trial.getsockname()[:2]
+
+    from _bentoml_impl.server import serve_http
+    from bentoml._internal.utils.args import set_arguments
+
+    set_arguments({"model": model})
+    from evenhand.service.bento.definition import Classifier
+
+    _announce_when_ready(address, port, announce)
+    Classifier.inject_config()  # type: ignore[attr-defined]
+    # This is what `bentoml serve` calls; `bentoml.serve` has no way to limit the drain.
+    serve_http(
+        "evenhand.service.bento.definition:Classifier",
+        working_dir=str(IMPORT_ROOT),
+        host=address,
+        port=port,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+
+
+def serve_monitor(
+    reference: Path | None,
+    *,
+    name: str | None,
+    host: str,
+    port: int,
+    state: Path | None,
+    announce: Announce,
+) -> None:
+    """Run the same app without a classifier, in this process."""
+    import uvicorn
+
+    from evenhand.core.log_reader import read_log
+    from evenhand.core.model_version import ModelVersion
+    from evenhand.monitoring.worker.recorder import Recorder
+    from evenhand.service.routes.app import App
+
+    settings = load_settings(state=state)
+    if reference is None and settings.redis_url is None:
+        raise BadInput("give --reference LOG, or set EVENHAND_REDIS_URL to monitor replicas")
+    log = read_log(reference) if reference else None
+    with _listen(host, port) as listener:
+        recorder = Recorder(settings, serving=False)
+        try:
+            model = None
+            if log is not None:
+                title, _, version = (name or "external").partition(":")
+                model = ModelVersion(title, version or "1", log.classes, {})
+                recorder.register(model, log)
+            config = uvicorn.Config(
+                App(settings, recorder, model=model),
+                lifespan="off",
+                ws="none",
+                log_level="warning",
+                server_header=False,
+                timeout_graceful_shutdown=DRAIN_SECONDS,
+            )
+            address, port = listener.getsockname()[:2]
+            _announce_when_ready(address, port, announce)
+            uvicorn.Server(config).run([listener])
+        finally:
+            recorder.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host} port {port}: {error.strerror}") from None
+
+
+def _announce_when_ready(address: str, port: int, announce: Announce) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+
+    def wait() -> None:
+        while True:
+            connection = HTTPConnection(host, port)
+            try:
+                connection.request("GET", "/readyz")
+                connection.getresponse()
+                break
+            except OSError, HTTPException:
+                time.sleep(0.05)
+            finally:
+                connection.close()
+        announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+    threading.Thread(target=wait, daemon=True).start()

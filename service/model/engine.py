@@ -1,0 +1,61 @@
+"""Runs a model's LiteRT file. Everything that scores a stored model goes through here."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+from evenhand.core.errors import BadInput
+from evenhand.core.suppress_stderr import suppress_stderr
+from evenhand.service.model.artefact import Artefact
+
+Arrays = Sequence[NDArray[Any]] | NDArray[Any]
+
+_starting = threading.Lock()
+
+
+class Engine:
+    """Decoded inputs in, calibrated probabilities out, on one thread. Make one for each thread.
+
+    An input's scores do not depend on what else is in its batch.
+    """
+
+    def __init__(self, artefact: Artefact) -> None:
+        manifest = artefact.manifest
+        self.classes = manifest.classes
+        try:
+            self._interpreter = Interpreter(str(artefact.engine_file), num_threads=1)
+            with _starting, suppress_stderr():  # LiteRT announces XNNPACK.
+                self._interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            raise BadInput(f"the engine file of {manifest.tag} is damaged: {error}") from None
+        given, taken = (
+            self._interpreter.get_input_details()[0],
+            self._interpreter.get_output_details()[0],
+        )
+        if (*given["shape"], *taken["shape"]) != (1, *manifest.input.shape, 1, len(self.classes)):
+            raise BadInput(f"the engine file of {manifest.tag} does not match its manifest")
+        self._input = self._interpreter.tensor(given["index"])
+        self._output = self._interpreter.tensor(taken["index"])
+        self._scale = np.float32(1 / manifest.calibration.temperature)
+
+    def logits(self, arrays: Arrays) -> NDArray[np.float32]:
+        """The network's own outputs, before calibration."""
+        logits = np.empty((len(arrays), len(self.classes)), np.float32)
+        for row, array in enumerate(arrays):
+            self._input()[0] = array
+            self._interpreter.invoke()
+            logits[row] = self._output()
+        return logits
+
+    def scores(self, arrays: Arrays) -> NDArray[np.float32]:
+        """Rows by classes, each row summing to 1."""
+        scores = self.logits(arrays)
+        scores *= self._scale
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=1, keepdims=True)
+        return scores

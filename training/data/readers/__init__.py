@@ -1,0 +1,1 @@
+"""Opens a data set in any of the supported layouts."""

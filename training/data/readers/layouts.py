@@ -1,0 +1,148 @@
+"""Open DATA, whichever way it is laid out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from evenhand.core.categorical import MISSING
+from evenhand.core.errors import BadInput
+from evenhand.core.groups import merge_equal_groups
+from evenhand.core.names import name_key
+from evenhand.core.tables import Table, stream_table
+from evenhand.training.data.dataset import Dataset, split_named
+from evenhand.training.data.readers.files import TABLES, Archive, Files, Folder, kind_of
+from evenhand.training.data.readers.folders import read_folders
+from evenhand.training.data.readers.join import join
+from evenhand.training.data.readers.manifest_columns import EXPECTED, Wanted, is_manifest
+from evenhand.training.data.readers.manifest_root import Home
+from evenhand.training.data.readers.manifests import Listing, read_manifests
+from evenhand.training.data.readers.merge import merge_by_file
+
+MAX_PACKED_TABLE_BYTES = 2**30
+MAX_TABLES = 20
+
+
+def open_dataset(
+    data: Path | str | Sequence[Path],
+    *,
+    merge: Path | None = None,
+    groups: Sequence[str] = (),
+    subject: str | None = None,
+    usual_groups: Sequence[str] = (),
+    usual_subject: str | None = None,
+) -> Dataset:
+    """A manifest, or a folder or zip that holds class folders or manifests; or several, as one.
+
+    `groups` and `subject` name columns that must be there. The `usual` ones are taken if they are.
+    """
+    paths = [Path(data)] if isinstance(data, str | Path) else data
+    wanted = Wanted(groups, subject, usual_groups, usual_subject)
+    dataset = _open(paths[0], wanted) if len(paths) == 1 else join(_parts(paths, wanted))
+    dataset = replace(dataset, groups=merge_equal_groups(dataset.groups))
+    return merge_by_file(dataset, merge) if merge else dataset
+
+
+def _parts(paths: Sequence[Path], wanted: Wanted) -> list[Dataset]:
+    """A column that was asked for need be in only one of them."""
+    usual = Wanted(
+        subject=None if wanted.subject else wanted.subject,
+        usual_groups=wanted.groups or wanted.usual_groups,
+        usual_subject=wanted.subject or wanted.usual_subject,
+    )
+    parts = [_open(path, usual) for path in paths]
+    found = {name_key(name) for part in parts for name in (*part.groups, part.subject_column or "")}
+    for name in wanted.asked:
+        if found.isdisjoint({name_key(name), name_key(name).removeprefix("group_")}):
+            raise BadInput(f"none of {', '.join(map(str, paths))} has a column {name}")
+    return parts
+
+
+def _open(path: Path, wanted: Wanted) -> Dataset:
+    if not path.exists():
+        raise BadInput(f"there is no folder or file {path}")
+    if path.is_dir():
+        return _open_files(path, Folder(path), wanted)
+    if path.suffix.lower() == ".zip":
+        return _open_files(path, Archive(path), wanted)
+    if path.suffix.lower() in (".tar", ".tgz", ".7z", ".rar") or ".tar" in path.suffixes[-2:]:
+        raise BadInput(f"{path} is an archive but not a zip: unpack it, and give the folder")
+    if kind_of(path.name) in ("image", "speech"):
+        raise BadInput(f"{path} is one item: give a folder or zip of class folders, or a manifest")
+    listing = Listing(path.name, stream_table(path, expect=EXPECTED), Home(Folder(path.parent)))
+    return read_manifests(path, [listing], wanted)
+
+
+def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
+    """A manifest by name comes first, then class folders, then the one table that could be one."""
+    names = files.names()
+    tables = [PurePosixPath(name) for name in names if name.lower().endswith(TABLES)]
+    tables = [table for table in tables if len(table.parts) <= 3]
+    if chosen := _by_name(files, tables):
+        return _read_tables(source, files, names, chosen, wanted)
+    others = [table for table in tables[:MAX_TABLES] if _is_manifest(files, table)]
+    try:
+        dataset = read_folders(source, files, names)
+    except BadInput:
+        if not others:
+            raise
+    else:
+        if wanted.asked and not others:
+            raise BadInput(f"{source} has no manifest, and so no column {wanted.asked[0]}")
+        if not others or (len(dataset.classes) > 1 and not wanted.asked):
+            return dataset
+    if len(others) > 1:
+        raise BadInput(f"{source} holds both {others[0]} and {others[1]}: give one of them as DATA")
+    return _read_tables(source, files, names, others, wanted)
+
+
+def _by_name(files: Files, tables: list[PurePosixPath]) -> list[PurePosixPath]:
+    """`manifest.csv`, one in each split's folder, or tables named after splits."""
+    manifests = [
+        table
+        for table in tables
+        if table.stem.lower() == "manifest"
+        or (table.stem.lower() == "metadata" and _is_manifest(files, table))
+    ]
+    chosen = manifests or [
+        table for table in tables if _split(table) != MISSING and _is_manifest(files, table)
+    ]
+    depth = min((len(table.parts) for table in chosen), default=0)
+    return [table for table in chosen if len(table.parts) == depth]
+
+
+def _read_tables(
+    source: Path, files: Files, names: list[str], tables: list[PurePosixPath], wanted: Wanted
+) -> Dataset:
+    listings = [
+        Listing(
+            str(table),
+            _pieces(files, table),
+            Home(files, str(table).removesuffix(table.name)),
+            _split(table),
+        )
+        for table in tables
+    ]
+    dataset = read_manifests(source, listings, wanted)
+    present = sum(kind_of(name) == dataset.kind for name in names)
+    if dataset.kind == "text" or present <= len(dataset):
+        return dataset
+    note = f"{', '.join(map(str, tables))} gives a class to {len(dataset):,} of {present:,} files."
+    return replace(dataset, notes=(*dataset.notes, note))
+
+
+def _split(table: PurePosixPath) -> int:
+    splits = map(split_named, (table.stem, table.parent.name))
+    return next((split for split in splits if split is not None), MISSING)
+
+
+def _pieces(files: Files, table: PurePosixPath) -> Iterator[Table]:
+    packed = isinstance(files, Archive)
+    source = files.read(str(table), limit=MAX_PACKED_TABLE_BYTES) if packed else files.root / table
+    return stream_table(source, expect=EXPECTED, name=str(files.root / table))
+
+
+def _is_manifest(files: Files, table: PurePosixPath) -> bool:
+    try:
+        return is_manifest(next(_pieces(files, table)))
+    except BadInput:
+        return False

@@ -1,0 +1,101 @@
+"""The gate's verdict, kept with the model version that it is about."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError, computed_field
+
+from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.text_table import percent, text_table
+from evenhand.service.model.artefact import Artefact
+from evenhand.service.model.store import BUNDLED_FOLDER
+
+FORMAT = 1
+VERDICT_FILE = "verdict.json"
+
+
+class Comparison(BaseModel):
+    figure: str
+    value: float
+    against: float
+    noise: float | None = Field(None, description="A larger fall refuses; null if none does.")
+    worst: str | None = Field(None, description="The class or group that does worst.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def behind(self) -> bool:
+        return self.noise is not None and self.against - self.value > self.noise
+
+    def cells(self) -> list[str]:
+        return [
+            self.figure,
+            percent(self.value),
+            percent(self.against),
+            f"{100 * (self.value - self.against):+.1f}",
+            "–" if self.noise is None else f"{100 * self.noise:.1f}",
+        ]
+
+
+class Verdict(BaseModel):
+    format: int = Field(FORMAT, le=FORMAT)
+    model: str
+    against: str | None
+    data: str
+    split: str
+    rows: int
+    time: datetime
+    passed: bool
+    reasons: list[str]
+    accuracy: float
+    balanced_accuracy: float
+    recall: dict[str, float]
+    comparisons: list[Comparison]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        parts = [
+            f"{self.model} on {self.rows:,} items of {self.data}, split {self.split}: accuracy "
+            f"{self.accuracy:.1%}, balanced {self.balanced_accuracy:.1%}, "
+            f"worst recall {min(self.recall.values()):.1%}",
+            *self.notes,
+        ]
+        if self.against:
+            header = ["", "this model", self.against, "change", "noise"]
+            parts.append("\n" + text_table(header, *(row.cells() for row in self.comparisons)))
+        parts.append("\nPassed." if self.passed else "\nRefused.")
+        return "\n".join([*parts, *(f"- {reason}" for reason in self.reasons)])
+
+
+def keep(artefact: Artefact, verdict: Verdict) -> None:
+    """The latest verdict replaces any before it."""
+    file = _file(artefact)
+    draft = file.with_suffix(f".{os.getpid()}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(verdict.model_dump_json(indent=1) + "\n", "utf-8")
+        draft.replace(file)
+    except OSError as error:
+        raise BadInput(f"the verdict cannot be kept in {file.parent}: {error.strerror}") from None
+
+
+def verdict_of(artefact: Artefact) -> Verdict | None:
+    """None for a model that has not been through the gate."""
+    file = _file(artefact)
+    try:
+        return Verdict.model_validate_json(file.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError as error:
+        raise BadInput(
+            f"{file} is damaged or from a newer Evenhand ({describe_invalid(error)}): "
+            "run `gate` again"
+        ) from None
+
+
+def _file(artefact: Artefact) -> Path:
+    if artefact.folder != BUNDLED_FOLDER:
+        return artefact.folder / VERDICT_FILE
+    # The installed package is not ours to write in.
+    home = Path(os.environ.get("BENTOML_HOME", "~/bentoml")).expanduser()
+    return home / "evenhand" / artefact.manifest.name / artefact.manifest.version / VERDICT_FILE

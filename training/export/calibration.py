@@ -1,0 +1,27 @@
+"""Make a network's scores mean what they say, on validation data."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from evenhand.service.model.artefact import Calibration
+
+TEMPERATURES = 0.05, 100.0
+
+
+def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> Calibration:
+    """Temperature scaling (Guo et al. 2017), which changes no prediction.
+
+    The targets are softened by one imagined mistake, as in Platt scaling, so that a small
+    validation set with no mistakes does not make every score 0 or 1.
+    """
+    rows = np.arange(len(labels))
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        log_scores = log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)
+        return float(-(1 - doubt) * log_scores[rows, labels].mean() - doubt * log_scores.mean())
+
+    found = minimize_scalar(loss, bounds=np.log(TEMPERATURES), method="bounded")
+    return Calibration(temperature=round(float(np.exp(found.x)), 4))

@@ -1,0 +1,1 @@
+"""Fits a network to decoded examples, on any Keras backend."""

@@ -1,0 +1,70 @@
+"""What fitting hands to export: a float32 network and its story, in a folder that can travel."""
+
+import hashlib
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.service.model.artefact import FORMAT
+from evenhand.training.data import Examples
+from evenhand.training.recipe import Recipe
+
+FITTED_FILE = "fitted.json"
+
+
+class Fitted(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    classes: tuple[str, ...]
+    input: InputSpec
+    recipe: Recipe
+    device: str
+    history: tuple[dict[str, float], ...]
+    kept: int
+    """The row of `history` whose weights these are."""
+    roster: str
+    """Of the training items, so that export can tell that it has the same ones."""
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            fitted = cls.model_validate_json((folder / FITTED_FILE).read_bytes())
+        except OSError:
+            raise BadInput(f"{folder} holds no finished fit: it has no {FITTED_FILE}") from None
+        except ValidationError as error:
+            raise BadInput(
+                f"the fit in {folder} is damaged, or from a newer Evenhand: "
+                f"{describe_invalid(error)}"
+            ) from None
+        if fitted.format > FORMAT:
+            raise BadInput(f"the fit in {folder} is from a newer Evenhand: upgrade Evenhand")
+        return fitted
+
+    def check_items(self, train: Examples, folder: Path) -> None:
+        if (self.classes, self.roster) != (train.classes, roster(train)):
+            raise BadInput(
+                f"the network in {folder} was fitted on other items, so this validation split may "
+                "not be held out: give the same DATA, --merge and --subject"
+            )
+
+    def save(self, folder: Path) -> None:
+        (folder / FITTED_FILE).write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
+
+    def __str__(self) -> str:
+        row = self.history[self.kept]
+        return (
+            f"Fitted on {self.device}. Kept epoch {row['epoch']:g} of {self.recipe.epochs}: "
+            f"{row['val_accuracy']:.1%} accuracy and {row['val_balanced_accuracy']:.1%} "
+            "balanced accuracy on validation."
+        )
+
+
+def roster(examples: Examples) -> str:
+    """A digest of names and classes that is the same for a zip and for its folder, moved."""
+    items = zip(examples.paths, examples.labels, strict=True)
+    names = sorted(f"{examples.classes[label]}/{PurePosixPath(path).name}" for path, label in items)
+    return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The Keras networks for each kind of input, and how their inputs are augmented."""

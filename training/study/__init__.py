@@ -1,0 +1,1 @@
+"""Compares ways of balancing classes, by fitting many networks that are not kept."""
