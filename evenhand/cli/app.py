@@ -11,6 +11,7 @@ from evenhand.cli import commands
 from evenhand.core.errors import BadInput
 
 EXTRA_OF_MODULE = {
+    "h5py": "train",
     "keras": "train",
     "matplotlib": "train",
     "sklearn": "train",
@@ -21,6 +22,8 @@ EXTRA_OF_MODULE = {
 
 
 class BadInputExit(click.ClickException):
+    """Prints one line, and exits with the status that means bad input."""
+
     exit_code = 2
 
 

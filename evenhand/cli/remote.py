@@ -18,7 +18,7 @@ url_option = click.option(
 
 @contextmanager
 def connected(url: str | None) -> Iterator["Client"]:
-    """A client with the token of the settings. A check that says no ends the command with 1."""
+    """A client with the token of the settings. A 409 exits with 1, and other errors with 2."""
     from evenhand.client import Client, ClientError
     from evenhand.core.settings import load_settings
 

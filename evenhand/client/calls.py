@@ -62,7 +62,7 @@ def predict_batch(
         "/predict/batch",
         {"items": list(map(_as_json, items)), "groups": groups, "subject": subject},
         lambda body: answers.BatchPredictions.model_validate_json(body).predictions,
-        counts_once=all(_is_key(item.input_id) for item in items),
+        idempotent=all(_is_key(item.input_id) for item in items),
     )
 
 
@@ -79,7 +79,7 @@ def predict_faces(
         Item(photo, groups, subject, input_id),
         lambda body: answers.FacePredictions.model_validate_json(body).faces,
     )
-    return replace(call, counts_once=False)  # the input id goes to the largest face alone
+    return replace(call, idempotent=False)  # the input id goes to the largest face alone
 
 
 def feedback(
@@ -111,7 +111,7 @@ def events(rows: Rows) -> Call[answers.EventsResult]:
     sent = _rows(rows)
     each = [sent] if isinstance(sent, Mapping) else sent
     keyed = isinstance(each, list) and all(_is_key(row.get("id")) for row in each)
-    return _post("/events", sent, answers.EventsResult.model_validate_json, counts_once=keyed)
+    return _post("/events", sent, answers.EventsResult.model_validate_json, idempotent=keyed)
 
 
 def status() -> Call[answers.Status]:
@@ -143,37 +143,37 @@ def adopt_reference(
 ) -> Call[answers.Reference]:
     """Make a span of live traffic the reference. A time may be how long ago, such as `30m`."""
     span = {"since": since, "until": until, "model": model, "force": force}
-    return _post("/reference/adopt", span, answers.Reference.model_validate_json, counts_once=False)
+    return _post("/reference/adopt", span, answers.Reference.model_validate_json, idempotent=False)
 
 
 def revert_reference(*, model: str | None = None) -> Call[answers.Reference]:
     """Undo the last adoption."""
     parse = answers.Reference.model_validate_json
-    return _post("/reference/revert", {"model": model}, parse, counts_once=False)
+    return _post("/reference/revert", {"model": model}, parse, idempotent=False)
 
 
 def _one[Result](path: str, item: Item, parse: Callable[[bytes], Result]) -> Call[Result]:
     """A file is the bare body, which is the quickest, unless headers cannot spell its context."""
     keyed = _is_key(item.input_id)
     if isinstance(item.input, str):
-        return replace(_post(path, _as_json(item), parse, counts_once=keyed), hint=TEXT_HINT)
+        return replace(_post(path, _as_json(item), parse, idempotent=keyed), hint=TEXT_HINT)
     groups, keys = item.groups or {}, {"x-subject": item.subject, "x-input-id": item.input_id}
     headers = {name: str(key) for name, key in keys.items() if key is not None}
     words = [*groups, *groups.values(), *headers.values()]
     if not all(isinstance(word, str) and FITS_A_HEADER(word) for word in words):
-        return _post(path, _as_json(item), parse, counts_once=keyed)
+        return _post(path, _as_json(item), parse, idempotent=keyed)
     if groups:
         headers["x-groups"] = ",".join(f"{name}={group}" for name, group in groups.items())
-    return Call(path, parse, _read(item.input), headers, counts_once=keyed)
+    return Call(path, parse, _read(item.input), headers, idempotent=keyed)
 
 
 def _post[Result](
-    path: str, body: object, parse: Callable[[bytes], Result], *, counts_once: bool = True
+    path: str, body: object, parse: Callable[[bytes], Result], *, idempotent: bool = True
 ) -> Call[Result]:
     if isinstance(body, bytes):
-        return Call(path, parse, body, counts_once=counts_once)
+        return Call(path, parse, body, idempotent=idempotent)
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-    return Call(path, parse, orjson.dumps(body, dict, options), JSON, counts_once)
+    return Call(path, parse, orjson.dumps(body, dict, options), JSON, idempotent)
 
 
 def _as_json(item: Item) -> dict[str, object]:

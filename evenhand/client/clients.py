@@ -19,7 +19,7 @@ LIMITS = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepaliv
 """Servers close a connection that idles for 5 s; one reused just then would lose its request."""
 
 
-class Method[**Arguments, Result]:
+class RouteMethod[**Arguments, Result]:
     """Makes a function of `calls` a method, which is a coroutine on the asynchronous client."""
 
     def __init__(self, build: Callable[Arguments, Call[Result]]) -> None:
@@ -68,22 +68,22 @@ class _Routes[Http: (httpx.Client, httpx.AsyncClient)]:
             verify=verify,
         )
 
-    predict = Method(calls.predict)
-    predict_batch = Method(calls.predict_batch)
-    predict_faces = Method(calls.predict_faces)
-    feedback = Method(calls.feedback)
-    feedback_batch = Method(calls.feedback_batch)
-    export_feedback = Method(calls.export_feedback)
-    events = Method(calls.events)
-    status = Method(calls.status)
-    metrics = Method(calls.metrics)
-    model = Method(calls.model)
-    reference = Method(calls.reference)
-    adopt_reference = Method(calls.adopt_reference)
-    revert_reference = Method(calls.revert_reference)
+    predict = RouteMethod(calls.predict)
+    predict_batch = RouteMethod(calls.predict_batch)
+    predict_faces = RouteMethod(calls.predict_faces)
+    feedback = RouteMethod(calls.feedback)
+    feedback_batch = RouteMethod(calls.feedback_batch)
+    export_feedback = RouteMethod(calls.export_feedback)
+    events = RouteMethod(calls.events)
+    status = RouteMethod(calls.status)
+    metrics = RouteMethod(calls.metrics)
+    model = RouteMethod(calls.model)
+    reference = RouteMethod(calls.reference)
+    adopt_reference = RouteMethod(calls.adopt_reference)
+    revert_reference = RouteMethod(calls.revert_reference)
 
-    def _pause(self, call: Call[Any], outcome: Outcome, attempt: int) -> float | None:
-        return call.pause(outcome, attempt) if attempt < self._retries else None
+    def _backoff(self, call: Call[Any], outcome: Outcome, attempt: int) -> float | None:
+        return call.backoff(outcome, attempt) if attempt < self._retries else None
 
 
 class Client(_Routes[httpx.Client]):
@@ -102,7 +102,7 @@ class Client(_Routes[httpx.Client]):
                 outcome: Outcome = self._http.send(call.request(self._http))
             except httpx.RequestError as error:
                 outcome = error
-            if (pause := self._pause(call, outcome, attempt)) is None:
+            if (pause := self._backoff(call, outcome, attempt)) is None:
                 break
             time.sleep(pause)
         return call.result(outcome)
@@ -128,7 +128,7 @@ class AsyncClient(_Routes[httpx.AsyncClient]):
                 outcome: Outcome = await self._http.send(call.request(self._http))
             except httpx.RequestError as error:
                 outcome = error
-            if (pause := self._pause(call, outcome, attempt)) is None:
+            if (pause := self._backoff(call, outcome, attempt)) is None:
                 break
             await asyncio.sleep(pause)
         return call.result(outcome)

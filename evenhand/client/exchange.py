@@ -12,14 +12,14 @@ from evenhand.client.answers import Failure
 Outcome = httpx.Response | httpx.RequestError
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-TURNED_AWAY = (408, 429, 503)
+NOT_PROCESSED = (408, 429, 503)
 """The server says that it did nothing."""
-LOST_ON_THE_WAY = (502, 504)
-FIRST_PAUSE, MAX_PAUSE = 0.25, 10.0
+GATEWAY_ERRORS = (502, 504)
+FIRST_BACKOFF, MAX_BACKOFF = 0.25, 10.0
 
 
 class ClientError(Exception):
-    """The server refused, with this `status` and `code`; or `status` is None: no answer came."""
+    """A call failed. `status` is the HTTP status, or None if no answer came."""
 
     def __init__(self, message: str, code: str = "", status: int | None = None) -> None:
         super().__init__(message)
@@ -30,12 +30,14 @@ class ClientError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Call[Result]:
+    """A request to one route, with how to parse its answer."""
+
     path: str
     parse: Callable[[bytes], Result]
     body: bytes | None = None
     """None makes it a GET."""
     headers: Mapping[str, str] = field(default_factory=dict)
-    counts_once: bool = True
+    idempotent: bool = True
     """Whether it is harmless for the server to get it twice."""
     hint: str = ""
     """Added to the message of a 400."""
@@ -44,19 +46,19 @@ class Call[Result]:
         method = "GET" if self.body is None else "POST"
         return http.build_request(method, self.path, content=self.body, headers=self.headers)
 
-    def pause(self, outcome: Outcome, attempt: int) -> float | None:
+    def backoff(self, outcome: Outcome, attempt: int) -> float | None:
         """Seconds to wait before sending it again; None if that is useless or unsafe."""
         if isinstance(outcome, httpx.Response):
-            again = outcome.status_code in TURNED_AWAY or (
-                self.counts_once and outcome.status_code in LOST_ON_THE_WAY
+            again = outcome.status_code in NOT_PROCESSED or (
+                self.idempotent and outcome.status_code in GATEWAY_ERRORS
             )
             asked = outcome.headers.get("retry-after", "")
         else:
-            again, asked = self.counts_once or isinstance(outcome, NEVER_SENT), ""
+            again, asked = self.idempotent or isinstance(outcome, NEVER_SENT), ""
         least = float(asked) if asked.isdecimal() else 0
-        if not again or least > MAX_PAUSE:
+        if not again or least > MAX_BACKOFF:
             return None
-        return least + min(FIRST_PAUSE * 2 ** min(attempt, 8), MAX_PAUSE) * random.random()
+        return least + min(FIRST_BACKOFF * 2 ** min(attempt, 8), MAX_BACKOFF) * random.random()
 
     def result(self, outcome: Outcome) -> Result:
         url = outcome.request.url.copy_with(userinfo=b"")

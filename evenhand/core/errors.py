@@ -1,4 +1,4 @@
-"""Mistakes that the caller can mend.
+"""Errors in what the caller gave, each with its HTTP status.
 
 Raise one with a sentence that names the cause. The service answers with its status and code,
 and the command line prints the sentence and exits with 2.
@@ -38,14 +38,14 @@ class Unreadable(BadInput):
 
 
 class Unusable(BadInput):
-    """The file is sound but holds nothing to classify: silence, no words, no face."""
+    """The file is valid but holds nothing to classify: silence, no words, no face."""
 
     status = 422
     code = "unusable"
 
 
 class Conflict(BadInput):
-    """The request is sound, but a check on the monitor's state said no."""
+    """The request is valid, but the monitor's present state does not allow it."""
 
     status = 409
     code = "conflict"
@@ -59,7 +59,7 @@ class Unavailable(BadInput):
 
 
 def format_fault(error: Exception, work: str) -> str:
-    """A fault for the log, without its own message, which may quote an input or a group."""
+    """A traceback for the log, without the exception's message, which may quote an input."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     return f"{type(error).__name__} in {work}\n{frames}"
 

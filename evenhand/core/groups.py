@@ -1,4 +1,4 @@
-"""Turns the groups that callers write into a bounded set of clean ones."""
+"""Groups, such as `site=lobby`: how their names are shown, and which of them are watched."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -13,12 +13,12 @@ from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 from evenhand.core.tolerances import Tolerances
 
 OTHER = "other"
-"""The group of a row whose value came after the attribute was full."""
+"""The group that collects the values seen after an attribute has reached `max_groups`."""
 CROSS = "&"
 """Joins the names and the values of an intersection, as in `sex&age` = `female&young`."""
 MAX_LENGTH = 64
 MEASURED = {"lighting": ("dark", "normal", "bright")}
-"""Groups that the service measures itself. Junk cannot crowd them out."""
+"""Groups that the service measures itself. They count as declared."""
 
 
 def group_label(text: str) -> str:
@@ -99,7 +99,7 @@ class GroupRegistry:
         given: dict[str, Categorical] = {}
         for written, column in log.groups.items():
             name = self._attribute(written)
-            if name and name not in self._crossings and self._has_place(name, column):
+            if name and name not in self._crossings and self._admit_attribute(name, column):
                 given[name] = _overlay(given.get(name), self._recode(name, column))
         for name, parts in self._crossings.items():
             if any(part in given for part in parts):
@@ -121,7 +121,8 @@ class GroupRegistry:
         self._attributes.setdefault(name_key(name), name)
         return self._declared.setdefault(name, {})
 
-    def _has_place(self, name: str, column: Categorical) -> bool:
+    def _admit_attribute(self, name: str, column: Categorical) -> bool:
+        """Register it if it is new and there is room. False if it is not watched."""
         if name in self._codes:
             return True
         taken = self._codes.keys() - self._declared.keys() - self._crossings.keys()
@@ -143,12 +144,12 @@ class GroupRegistry:
             present, first = np.unique(column.codes, return_index=True)
             for code in present[np.argsort(first)].tolist():
                 if (known := index.find(labels[code])) == MISSING:
-                    label = self._make_place(name, labels[code])
+                    label = self._admit_group(name, labels[code])
                     index.add(label, known := codes[label])
                 found[code] = known
         return Categorical(np.array(found, np.int32)[column.codes], tuple(codes))
 
-    def _make_place(self, name: str, label: str) -> str:
+    def _admit_group(self, name: str, label: str) -> str:
         """Admit a new group, and say under which label: `OTHER` if the attribute is full."""
         codes = self._codes[name]
         if declared := self._as_declared(name, label):

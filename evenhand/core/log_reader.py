@@ -33,7 +33,7 @@ COLUMNS = (
 MAX_CLASSES = 10_000
 SUM_TOLERANCE = 0.05
 """Scores that were rounded may miss 1 by this much."""
-TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def read_log(source: Source, *, classes: Sequence[str] | None = None) -> PredictionLog:
@@ -42,6 +42,7 @@ def read_log(source: Source, *, classes: Sequence[str] | None = None) -> Predict
 
 
 def whole_log(table: Table, classes: Sequence[str] | None = None) -> PredictionLog:
+    """`read_log` for a table that is already open."""
     log = parse_log(table, classes or named_classes(table, labels=True))
     if not (log.predicted != MISSING).any():
         raise BadInput(f"{table.origin.name} has no predictions")
@@ -140,14 +141,14 @@ def split_versions(table: Table) -> dict[tuple[str, str], NDArray[np.intp]]:
 
 
 def unused_columns(table: Table) -> list[str]:
-    """Those that mean nothing in the log format."""
+    """The columns that mean nothing in the log format."""
     used = {*score_columns(table).values(), *prefixed(table, "groups?").values()}
     known = (*COLUMNS, "input_id", "confidence", "")
     return [name for name in table.names if name not in used and name_key(name) not in known]
 
 
 def score_columns(table: Table) -> dict[str, str]:
-    """By class. In JSON they may also be one object, `scores`."""
+    """The name of each class's score column. In JSON they may also be one object, `scores`."""
     nested = prefixed(table, "scores")
     answers = nested and table.find("confidence") and table.find("label")
     if answers and not table.find(*PREDICTED_COLUMNS):
@@ -170,7 +171,7 @@ def prefixed(table: Table, prefix: str) -> dict[str, str]:
     return found
 
 
-def _some(classes: Iterable[str]) -> str:
+def _listed(classes: Iterable[str]) -> str:
     names = [name[:40] for name in islice(classes, 11)]
     return ", ".join(names[:10] + ["…"] * (len(names) > 10))
 
@@ -183,7 +184,7 @@ def _classes(
     column = table.column(name)
     known = [index.find(value) for value in column.values]
     codes = np.array([*known, MISSING], np.int32)[column.codes]
-    listed = _some(classes)
+    listed = _listed(classes)
     advice = "; leave the cell empty if the truth is unknown" * (name_key(name) == "label")
     table.refuse(
         (codes == MISSING) & (column.codes != MISSING),
@@ -206,7 +207,9 @@ def _scores(table: Table, index: NameIndex, classes: Sequence[str]) -> NDArray[n
         if code in taken:
             raise BadInput(f"{table.origin.name} has two score columns for {classes[code]}")
         if code == MISSING:
-            table.refuse(~np.isnan(values), f"{spelt} is the score of no class ({_some(classes)})")
+            table.refuse(
+                ~np.isnan(values), f"{spelt} is the score of no class ({_listed(classes)})"
+            )
         else:
             given[code] = values
             taken.add(code)
@@ -219,7 +222,7 @@ def _scores(table: Table, index: NameIndex, classes: Sequence[str]) -> NDArray[n
         if (given[:, row] < 0).any():
             lowest = classes[int(given[:, row].argmin())]
             return f"the score of {lowest} is negative; give probabilities"
-        absent = _some(classes[code] for code in np.flatnonzero(blank[:, row]).tolist())
+        absent = _listed(classes[code] for code in np.flatnonzero(blank[:, row]).tolist())
         cause = f"there is none for {absent}" if absent else "give probabilities"
         return f"its scores sum to {sums[row]:.4g}, not 1; {cause}"
 
@@ -232,7 +235,7 @@ def _usable(table: Table) -> NDArray[np.bool_] | None:
     if not table.find("usable"):
         return None
     column = table.column("usable")
-    truths = [TRUTH.get(name_key(value)) for value in column.values] + [True]
+    truths = [BOOLEANS.get(name_key(value)) for value in column.values] + [True]
     table.refuse(
         np.array([truth is None for truth in truths])[column.codes],
         lambda row: f"usable is {table.quote('usable', row)}, which is neither true nor false",

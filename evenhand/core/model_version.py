@@ -17,7 +17,7 @@ class ModelVersion:
     aliases: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Fine names that feedback may use, each with the class that it was merged into."""
     key: int = field(init=False, compare=False, repr=False)
-    """Stands for the version in ids and in the ledger. It is never 0."""
+    """A checksum that identifies the version in ids and in the ledger. It is never 0."""
 
     def __post_init__(self) -> None:
         identity = "\0".join((self.name, self.version, *self.classes))

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from evenhand.core.categorical import MISSING
 
-_SEPARATORS = re.compile(r"(?<=\w)[\s_-]+")
+_SEPARATORS = re.compile(r"(?<=[^\W_])[\s_-](?:[\s_]|-(?!\d))*")
+"""A run of them after a letter or a digit. The minus sign of `floor -1` is not part of one."""
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,](0+)")
 
 

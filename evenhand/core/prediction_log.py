@@ -1,4 +1,4 @@
-"""Predictions as columns: what the monitor, the figures and a reference are all made of."""
+"""Predictions as columns of arrays: the form of live traffic, of a log file and of a reference."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Silence for native libraries, which write to standard error past Python's logging."""
+"""Silences native libraries, which write to standard error past Python's logging."""
 
 import os
 import sys

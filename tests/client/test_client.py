@@ -14,8 +14,9 @@ import evenhand
 from evenhand import AsyncClient, Client, ClientError, Item
 from evenhand.client import answers
 from harness.servers import serve, wait_for
+from tests.client.stub import stub
 
-FACE = Path(evenhand.__file__).parents[1] / "service" / "sample.png"
+FACE = Path(evenhand.__file__).parent / "service" / "sample.png"
 TOKEN = "a-token-for-this-test"
 
 
@@ -128,17 +129,22 @@ def test_the_address_and_the_token_come_from_the_environment(server, monkeypatch
     assert (refusal.value.status, refusal.value.code) == (401, "token_needed")
 
 
-def test_every_field_of_an_answer_is_in_the_servers_openapi_document(server):
+def test_each_answer_is_the_schema_that_the_server_documents(server):
     served = server.http.get("/docs.json").json()["components"]["schemas"]
-    shapes = [
-        shape
-        for shape in vars(answers).values()
-        if isinstance(shape, type) and issubclass(shape, answers.Answer) and shape.model_fields
-    ]
-    assert len(shapes) > 15
-    for shape in shapes:
-        fields = {field.alias or name for name, field in shape.model_fields.items()}
-        assert fields <= served[shape.__name__]["properties"].keys(), shape
+    for name in set(answers.__all__) - {"Answer"}:
+        fields = {field.alias or key for key, field in getattr(answers, name).model_fields.items()}
+        assert fields == served[name]["properties"].keys(), name
+    assert "PredictionCollapse" in served["Alert"]["properties"]["alert"]["enum"]
+    assert served["Alert"]["properties"]["severity"]["enum"] == ["critical", "warning", "info"]
+
+
+def test_a_newer_servers_fields_and_alerts_are_kept():
+    alert = {"alert": "NewKind", "severity": "notice", "row": 1, "message": "", "onset": 7}
+    status = {"state": "paused", "verdict": "", "alerts": [alert], "models": [], "coverage": 0.5}
+    with stub(then=status) as newer, Client(newer.url) as client:
+        found = client.status()
+    assert (found.state, found.coverage) == ("paused", 0.5)
+    assert (found.alerts[0].alert, found.alerts[0].onset) == ("NewKind", 7)
 
 
 def test_it_works_beside_the_callers_own_modules_of_the_same_names(server, tmp_path):

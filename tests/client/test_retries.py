@@ -13,7 +13,7 @@ KEYED, UNKEYED = [{"id": "a", "predicted": "x"}], [{"predicted": "x"}]
 
 @pytest.fixture(params=["blocking", "asynchronous"])
 def call(request, monkeypatch):
-    monkeypatch.setattr(exchange, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(exchange, "FIRST_BACKOFF", 0.001)
 
     def blocking(url, method, *arguments, timeout=30, **named):
         with Client(url, retries=2, timeout=timeout, verify=False) as client:

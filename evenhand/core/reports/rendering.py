@@ -9,11 +9,13 @@ import jinja2
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import Figures
 
-SHARED = "evenhand.core.reports"
+SHARED_TEMPLATES = "evenhand.core.reports"
 ABSENT = "–"
 
 
 class Mistake(NamedTuple):
+    """One cell off the confusion matrix's diagonal."""
+
     rows: int
     share: float
     """Of the true class."""
@@ -24,7 +26,9 @@ class Mistake(NamedTuple):
 def write_report(path: Path, template: str, *, package: str, **values: object) -> None:
     """Render `template` from `package`'s folder `templates`, which may use the shared ones."""
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, SHARED)]),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(name) for name in (package, SHARED_TEMPLATES)]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

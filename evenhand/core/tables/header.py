@@ -15,6 +15,8 @@ LINES_SEARCHED = 50
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """The header row of delimited text."""
+
     names: tuple[str, ...]
     separator: str
     row: int
@@ -24,7 +26,7 @@ class Header:
 
 
 def find_header(head: bytes, expect: Collection[str]) -> Header:
-    """The line with the most `expect`ed names or, with none, the first as wide as most."""
+    """The line with the most `expect`ed names; failing that, the first of the commonest width."""
     lines = head.splitlines(keepends=True)[:LINES_SEARCHED]
     expected = re.compile("|".join(fnmatch.translate(name_key(name)) for name in expect) or "(?!)")
     candidates: list[tuple[int, Header]] = []
@@ -41,11 +43,11 @@ def find_header(head: bytes, expect: Collection[str]) -> Header:
     shapes = Counter((h.separator, len(h.names)) for _, h in candidates if h.names)
     separator, width = max(shapes, key=lambda shape: (shapes[shape], shape[1]), default=(",", 1))
 
-    def merit(candidate: tuple[int, Header]) -> tuple[int, bool]:
+    def rank(candidate: tuple[int, Header]) -> tuple[int, bool]:
         known, header = candidate
         return known, header.separator == separator and len(header.names) >= width
 
-    return max(candidates, key=merit)[1]
+    return max(candidates, key=rank)[1]
 
 
 def _names(line: str, separator: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Opens a table of any format, which is told by its content and not by its name."""
+"""Opens a table of any format, which is recognised by its content and not by its name."""
 
 import codecs
 import re
@@ -21,7 +21,7 @@ from evenhand.core.tables.delimited import (
 )
 from evenhand.core.tables.header import find_header
 from evenhand.core.tables.records import MAX_CELLS, read_json_lines, read_json_list
-from evenhand.core.tables.table import Origin, Table
+from evenhand.core.tables.table import Table, TableFile
 
 Source = Path | bytes
 
@@ -33,13 +33,13 @@ def stream_table(
 ) -> Iterator[Table]:
     """CSV, TSV, JSON Lines or Parquet, in pieces of bounded size, with no empty rows.
 
-    `expect` has names of columns, or patterns such as `score_*`, by which to tell the header from
+    `expect` has names of columns, or patterns such as `score_*`, which distinguish the header from
     a title above it. There is at least one piece, which may have no rows. In JSON, pieces may
-    differ in their columns. `name` stands for the file in messages. Refuse `parquet` in
+    differ in their columns. `name` is what messages call the file. Set `parquet=False` for
     uploads: a few bytes of it can unpack to any size.
     """
     name = name or ("the table" if isinstance(source, bytes) else str(source))
-    origin = Origin(name, partial(stream_table, source, expect=expect, name=name))
+    origin = TableFile(name, partial(stream_table, source, expect=expect, name=name))
     try:
         for cells, rows in _pieces(rereadable(source), expect, name, parquet):
             yield Table(origin, cells, rows)

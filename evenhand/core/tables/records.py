@@ -15,17 +15,17 @@ import pyarrow.json
 from evenhand.core.errors import BadInput, TooLarge
 from evenhand.core.tables.delimited import BLOCK_BYTES, Piece, open_bytes
 
-EXACT = 10**10
+MAX_EXACT_INTEGER = 10**10
 """Arrow writes a larger float with an exponent, which would spoil an id."""
 MAX_CELLS = 10_000_000
-"""In one piece. Objects that share no keys would make cells by the square of their number."""
+"""In one piece. For objects that share no keys, cells grow with the square of the rows."""
 
 
 def read_json_lines(file: pa.NativeFile, name: str) -> Iterator[Piece]:
-    """Arrow reads a block that is just like the one before; else it is read line by line."""
+    """Arrow reads a block that has the schema of the one before; others are read line by line."""
     reader, schema, first, size = io.BufferedReader(file), None, 1, BLOCK_BYTES
     while block := reader.read(size) + reader.readline():
-        if cells := schema and _like_before(block, schema):
+        if cells := schema and _read_with_schema(block, schema):
             yield cells, np.arange(first, first + len(cells))
             first, size = first + len(cells), 4 * BLOCK_BYTES
             continue
@@ -39,7 +39,7 @@ def read_json_lines(file: pa.NativeFile, name: str) -> Iterator[Piece]:
         schema, first, size = piece[0].schema, first + len(lines), BLOCK_BYTES
 
 
-def _like_before(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
+def _read_with_schema(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
     """None unless every line is one object, with no new key and no value of a new type."""
     lines = block.count(b"\n{") + block.startswith(b"{")
     if lines != block.count(b"\n") or lines * len(schema) > len(block):
@@ -94,7 +94,10 @@ def _columns(records: Sequence[dict[str, Any]], name: str, prefix: str = "") -> 
             columns[prefix + key] = pa.array(values, pa.string())
         elif kinds == {float}:
             columns[prefix + key] = pa.array(values, pa.float64())
-        elif kinds <= {int, float} and max(map(abs, filter(None, values)), default=0) < EXACT:
+        elif (
+            kinds <= {int, float}
+            and max(map(abs, filter(None, values)), default=0) < MAX_EXACT_INTEGER
+        ):
             columns[prefix + key] = pa.array(values, pa.float64() if float in kinds else pa.int64())
         else:
             columns[prefix + key] = pa.array(map(_text, values), pa.string())

@@ -1,4 +1,4 @@
-"""CSV in which text that looks like a formula stays text, and which reads back unchanged."""
+"""Writes CSV that is safe from formula injection, and that reads back unchanged."""
 
 import csv
 import io

@@ -1,7 +1,7 @@
 """Rows of a table, whose cells are text until they are asked for as something else."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,24 +18,39 @@ SPREADSHEET_DAYS = (40_000, 60_000)
 """A spreadsheet that loses a date's format writes its count of days, in this range."""
 
 
-@dataclass(slots=True)
-class Origin:
-    """What the pieces of one file share."""
+class TableFile:
+    """The file that a table came from, and what holds for all of that file's pieces."""
 
-    name: str
-    again: Callable[[], Iterator["Table"]]
-    day_first: dict[str, bool | None] = field(default_factory=dict)
-    counts_days: dict[str, bool] = field(default_factory=dict)
+    def __init__(self, name: str, reread: Callable[[], Iterator["Table"]]) -> None:
+        self.name = name
+        self._reread = reread
+        self._day_first: dict[str, bool | None] = {}
+        self._counts_days: dict[str, bool] = {}
+
+    def day_comes_first(self, column: str) -> bool | None:
+        """Whether its dates have the day before the month; None if no row of the file shows it."""
+        if column not in self._day_first:
+            pieces = (piece for piece in self._reread() if piece.find(column))
+            dates = (text for piece in pieces for text in piece.column(column).values)
+            self._day_first[column] = day_comes_first(dates)
+        return self._day_first[column]
+
+    def may_count_days(self, column: str, times: NDArray[np.float64]) -> bool:
+        """Whether its numbers may be a spreadsheet's days. The first `times` given decide it."""
+        low, high = SPREADSHEET_DAYS
+        return self._counts_days.setdefault(column, bool(low < times.min() and times.max() < high))
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    origin: Origin
+    """Some or all of a file's rows. A bad cell is refused with its row's number."""
+
+    origin: TableFile
     cells: pa.RecordBatch
     rows: NDArray[np.int64]
     """Each row's number in the file, from 1, as a spreadsheet or an editor shows it."""
     refusals: dict[int, str] | None = None
-    """See `lenient`."""
+    """The reason for each bad row, by index. None unless the table is `lenient`."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,10 +100,10 @@ class Table:
     def refuse(self, bad: NDArray[np.bool_], reason: str | Callable[[int], str]) -> None:
         """Raise for the first bad row, or note them all. `reason` may take the row's index."""
         for index in np.flatnonzero(bad).tolist():
-            said = reason if isinstance(reason, str) else reason(index)
+            message = reason if isinstance(reason, str) else reason(index)
             if self.refusals is None:
-                raise BadInput(f"{self.where(index)}: {said}")
-            self.refusals.setdefault(index, said)
+                raise BadInput(f"{self.where(index)}: {message}")
+            self.refusals.setdefault(index, message)
 
     def quote(self, name: str, index: int) -> str:
         """One cell, for a message."""
@@ -113,9 +128,7 @@ class Table:
         """Seconds since the epoch, and NaN for an empty cell."""
         times = as_times(self._cells(name), lambda date: self._day_first(name, date))
         known = times[~np.isnan(times)]
-        if len(known) and self.origin.counts_days.setdefault(
-            name, bool(SPREADSHEET_DAYS[0] < known.min() and known.max() < SPREADSHEET_DAYS[1])
-        ):
+        if len(known) and self.origin.may_count_days(name, known):
             self.refuse(
                 ~np.isnan(times),
                 lambda index: (
@@ -149,11 +162,7 @@ class Table:
         return np.where(finite, values, np.nan)
 
     def _day_first(self, name: str, date: str) -> bool:
-        if name not in self.origin.day_first:
-            pieces = (piece for piece in self.origin.again() if piece.find(name))
-            dates = (text for piece in pieces for text in piece.column(name).values)
-            self.origin.day_first[name] = day_comes_first(dates)
-        day_first = self.origin.day_first[name]
+        day_first = self.origin.day_comes_first(name)
         if day_first is None:
             index = next((i for i, text in enumerate(self.texts(name)) if date in text), 0)
             raise BadInput(

@@ -18,8 +18,8 @@ CLOCK = (
 )
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
 YEAR_LAST = re.compile(r"\b(?<![./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-LATEST = 1e10
-"""In the year 2286. A larger number counts milliseconds, microseconds or nanoseconds."""
+MAX_SECONDS = 1e10
+"""The year 2286. A larger number counts milliseconds, microseconds or nanoseconds."""
 
 
 def as_times(cells: pa.Array, day_first: Callable[[str], bool]) -> NDArray[np.float64]:
@@ -39,11 +39,11 @@ def as_times(cells: pa.Array, day_first: Callable[[str], bool]) -> NDArray[np.fl
         as_mask(pc.match_substring_regex(text, COMPACT_DATE)), np.nan, as_numbers(text)
     )
     for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        times = np.where(times > LATEST, times / 1000, times)
+        times = np.where(times > MAX_SECONDS, times / 1000, times)
     written = np.isnan(times) & as_mask(pc.not_equal(text, ""))
     if written.any():
         times[written] = _written(text.filter(written), day_first)
-    return np.where(np.abs(times) <= LATEST, times, np.nan)
+    return np.where(np.abs(times) <= MAX_SECONDS, times, np.nan)
 
 
 def day_comes_first(dates: Iterable[str]) -> bool | None:
@@ -70,8 +70,8 @@ def _written(text: pa.Array, day_first: Callable[[str], bool]) -> NDArray[np.flo
     hours = np.where(as_mask(pc.equal(half, "")), hours, hours % 12)
     hours = hours + 12 * as_mask(pc.starts_with(half, "p"))
     clock = hours * 3600 + minutes * 60 + seconds
-    sound = (clock <= 86_400) & (minutes < 60) & (seconds < 61)
-    return np.asarray(np.where(sound, midnights[days.indices.to_numpy()] + clock, np.nan))
+    valid = (clock <= 86_400) & (minutes < 60) & (seconds < 61)
+    return np.asarray(np.where(valid, midnights[days.indices.to_numpy()] + clock, np.nan))
 
 
 def _parse(day: str, day_first: Callable[[str], bool]) -> float:
