@@ -1,16 +1,20 @@
 """What the manual names exists: pages, headings, files, options and settings."""
 
+import pkgutil
 import re
 
 import click
 import pytest
 
 from evenhand.cli.app import main
+from evenhand.core.names import name_key
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.tolerances import Tolerances
 from tests.docs.pages import FENCED, PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+FOLDERS = r"benchmarks|deploy|docs|evenhand|harness|monitoring|service|tests|training|\.ci"
+REPOSITORY_PATH = re.compile(rf"(?<![\w/.-])(?:{FOLDERS})/[\w./*-]*")
 
 
 def anchors(page):
@@ -25,6 +29,30 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name != "CHANGELOG.md"], ids=lambda page: page.name
+)
+def test_paths_and_python_names_exist(page):
+    """In backticks and in fenced blocks. The changelog may name what is gone."""
+    text = page.read_text()
+    fenced = [code for _, code in FENCED.findall(text)]
+    code = "\n".join([*fenced, *re.findall(r"`([^`]+)`", FENCED.sub("", text))])
+    for path in REPOSITORY_PATH.findall(code):
+        assert any(ROOT.glob(path, recurse_symlinks=True)), path
+    for name in re.findall(r"(?<![\w/.-])evenhand(?:\.\w+)+", code):
+        assert pkgutil.resolve_name(name), name
+
+
+def test_the_examples_of_equal_names_are_right():
+    text = (ROOT / "docs" / "names.md").read_text()
+    for heading, distinct in (("One name", 1), ("Two names", 2)):
+        rows = text.partition(f"| {heading} |\n")[2].partition("\n\n")[0].splitlines()[1:]
+        assert rows
+        for row in rows:
+            names = re.findall(r"`(.*?)`", row.split("|")[2])
+            assert len(set(map(name_key, names))) == distinct, row
 
 
 def test_the_readme_lists_every_page():
