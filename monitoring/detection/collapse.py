@@ -1,4 +1,4 @@
-"""The three ways in which a stream of predictions is found to have collapsed."""
+"""The test behind `PredictionCollapse`: whether predictions have piled onto a few classes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -6,141 +6,165 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.alert_tracker import Explanation, ScanResult
+from evenhand.monitoring.detection.arrays import Floats, Mask
 from evenhand.monitoring.detection.concentration import (
-    Stereotype,
-    crowded,
-    take,
+    Overprediction,
+    classes_take,
+    more_concentrated,
     top_classes,
     top_shares,
 )
-from evenhand.monitoring.detection.evidence import EXACT, class_sets, exceeds, shares_of
 from evenhand.monitoring.detection.label_shift import LabelShiftFit
-from evenhand.monitoring.detection.latch import Finding, Signal
-from evenhand.monitoring.detection.looks import Floats, Looks, Mask
+from evenhand.monitoring.detection.proportions import EXACT_ROWS, class_subsets, exceeds, shares_of
+from evenhand.monitoring.detection.schedule import ScanWindows
 
-WORSE = 1.5
-"""A site that never fitted the reference must fit this much worse before its crowding counts."""
-PRESENT = 512
-"""The longest window that shows that a stereotype is still there."""
-LEFT_TO_THE_REST = 1 / 3
+MIN_DISTANCE_RATIO = 1.5
+"""A stream that never fitted the reference must fit this much worse before a rise counts."""
+MAX_OVERPREDICTION_WINDOW = 512
+"""A longer window would not show that an overprediction is still going on."""
+TAKEOVER_REMAINDER = 1 / 3
 """A class that usually dominates takes over when the others keep just this part of their share."""
 
 
-class Crowd(NamedTuple):
-    """One look's crowding."""
+class CollapseRuleResult(NamedTuple):
+    """What one of `CollapseTest`'s three rules found in each of a batch of windows."""
 
-    classes: list[int]
-    reason: str
-
-
-Route = tuple[Floats, Callable[[int], Crowd]]
-BorneOut = Callable[[Looks, list[int], Floats], Mask]
-"""For each look, whether the labels known by then give these classes at least this share."""
+    strength: Floats
+    classes: Callable[[int], list[int]]
+    """The classes that a window's predictions have piled onto."""
+    comparison: Callable[[int], str]
+    """The clause that says what share was to be expected of them."""
 
 
-class Collapse:
+type HealthyPast = Callable[[ScanWindows], Floats]
+"""For each window, the sums of the stream's healthy traffic before it."""
+type LabelVeto = Callable[[ScanWindows, list[int], Floats], Mask]
+"""For each window, whether the labels known by then give these classes at least this share."""
+
+
+class CollapseTest:
+    """Tests whether predictions have collapsed onto a few classes, by any of three rules.
+
+    The rules are a takeover by one class, a rise over the stream's own past, and an overprediction
+    that labels have shown. Labels veto each if the true classes really are that concentrated.
+    """
+
     def __init__(
-        self, classes: Sequence[str], usual: Floats, misfit: LabelShiftFit, tolerances: Tolerances
+        self,
+        classes: Sequence[str],
+        usual_shares: Floats,
+        label_shift: LabelShiftFit,
+        tolerances: Tolerances,
     ) -> None:
-        self._classes, self._usual = classes, usual
-        self._misfit, self._tolerances = misfit, tolerances
-        self._limit = np.maximum(tolerances.takeover, 1 - (1 - usual) * LEFT_TO_THE_REST)
+        self._classes, self._usual_shares = classes, usual_shares
+        self._label_shift, self._tolerances = label_shift, tolerances
+        self._limit = np.maximum(tolerances.takeover, 1 - (1 - usual_shares) * TAKEOVER_REMAINDER)
 
     def test(
         self,
-        looks: Looks,
+        windows: ScanWindows,
         sums: Floats,
-        earlier: Callable[[Looks], Floats],
-        stereotypes: Sequence[Stereotype],
-        borne_out: BorneOut,
-    ) -> Signal:
+        healthy_past: HealthyPast,
+        overpredictions: Sequence[Overprediction],
+        label_veto: LabelVeto,
+    ) -> ScanResult:
         shares, rows = shares_of(sums[:, : len(self._classes)])
-        routes = [
-            self._takeover(looks, shares, rows),
-            self._rise(looks, sums, earlier),
-            *(self._stereotype(looks, shares, rows, known) for known in stereotypes),
+        rules = [
+            self._takeover(windows, shares, rows),
+            self._rise(windows, sums, healthy_past),
+            *(self._overprediction(windows, shares, rows, known) for known in overpredictions),
         ]
-        for strength, crowd in routes:
-            for classes, which in _by_classes(np.flatnonzero(strength >= 1).tolist(), crowd):
-                least = shares[which][:, classes].sum(axis=1) - self._tolerances.crowding
-                strength[which] *= ~borne_out(looks[np.array(which)], classes, least)
+        for rule in rules:
+            for classes, which in _significant_by_classes(rule):
+                min_share = shares[which][:, classes].sum(axis=1) - self._tolerances.crowding
+                rule.strength[which] *= ~label_veto(windows[np.array(which)], classes, min_share)
 
-        def explain(look: int) -> Finding:
-            classes, reason = next(crowd(look) for strength, crowd in routes if strength[look] >= 1)
-            return Finding(
-                f"{take(self._classes, classes)} {shares[look, classes].sum():.0%} of the"
-                f" predictions (the last {rows[look, 0]:,.0f}), {reason}.",
+        def explain(at: int) -> Explanation:
+            rule = next(rule for rule in rules if rule.strength[at] >= 1)
+            classes = rule.classes(at)
+            return Explanation(
+                f"{classes_take(self._classes, classes)} {shares[at, classes].sum():.0%} of the"
+                f" predictions (the last {rows[at, 0]:,.0f}), {rule.comparison(at)}.",
                 "model",
                 self._classes[classes[0]] if len(classes) == 1 else None,
             )
 
-        return Signal(np.max([strength for strength, _ in routes], axis=0), explain)
+        return ScanResult(np.max([rule.strength for rule in rules], axis=0), explain)
 
-    def _takeover(self, looks: Looks, shares: Floats, rows: Floats) -> Route:
+    def _takeover(self, windows: ScanWindows, shares: Floats, rows: Floats) -> CollapseRuleResult:
+        """One class has nearly all the predictions."""
         top = shares.argmax(axis=1)
         share, limit = shares[np.arange(len(top)), top], self._limit[top]
-        if looks.holding:
+        if windows.firing:
             strength = 1.0 * (share > limit - (1 - limit) / 2)
         else:
-            # The limit is the edge of a tolerance, which reaches up from far healthier shares.
+            # Healthy shares lie far below the limit, so it is tested as a lower share plus a
+            # tolerance, at the laxer level that `exceeds` allows there.
             margin = 1 - limit
-            strength = exceeds(looks, (share, rows[:, 0]), (limit - margin, EXACT), margin)
+            strength = exceeds(windows, (share, rows[:, 0]), (limit - margin, EXACT_ROWS), margin)
+        return CollapseRuleResult(
+            strength,
+            lambda at: [int(top[at])],
+            lambda at: f"against at most {self._usual_shares[top[at]]:.0%} in the reference",
+        )
 
-        def crowd(look: int) -> Crowd:
-            usual = self._usual[top[look]]
-            return Crowd([int(top[look])], f"against at most {usual:.0%} in the reference")
-
-        return strength, crowd
-
-    def _rise(self, looks: Looks, sums: Floats, earlier: Callable[[Looks], Floats]) -> Route:
-        """The outputs fit no crowd, and are more concentrated than this stream's used to be."""
-        size = len(self._classes)
-        strength = np.zeros(len(looks))
-        place, before = np.zeros(len(looks), np.int64), np.zeros(len(looks))
-        if len(odd := np.flatnonzero(self._misfit.strength(looks, sums) >= 1)):
-            past = earlier(looks[odd])
-            (now, rows), (then, past_rows) = shares_of(sums[odd, :size]), shares_of(past[:, :size])
-            tops = top_shares(then)
-            rise = crowded(
-                looks[odd],
+    def _rise(
+        self, windows: ScanWindows, sums: Floats, healthy_past: HealthyPast
+    ) -> CollapseRuleResult:
+        """No label shift explains the outputs, and they are more concentrated than in the past."""
+        size, label_shift = len(self._classes), self._label_shift
+        strength = np.zeros(len(windows))
+        subset, before = np.zeros(len(windows), np.int64), np.zeros(len(windows))
+        if len(unfit := np.flatnonzero(label_shift.strength(windows, sums) >= 1)):
+            past = healthy_past(windows[unfit])
+            now, rows = shares_of(sums[unfit, :size])
+            then, past_rows = shares_of(past[:, :size])
+            past_top = top_shares(then)
+            rise = more_concentrated(
+                windows[unfit],
                 (top_shares(now), rows),
-                (tops, past_rows),
+                (past_top, past_rows),
                 self._tolerances.crowding,
-                choice=class_sets(size)[1],
+                log_comparisons=class_subsets(size)[1],
             )
-            place[odd] = rise.argmax(axis=1)
-            before[odd] = tops[np.arange(len(odd)), place[odd]]
+            subset[unfit] = rise.argmax(axis=1)
+            before[unfit] = past_top[np.arange(len(unfit)), subset[unfit]]
             if (risen := rise.max(axis=1) >= 1).any():
-                odd, beyond = odd[risen], WORSE * self._misfit.distance(past[risen])
-                worse = self._misfit.strength(looks[odd], sums[odd], beyond=beyond) >= 1
-                strength[odd] = worse * rise[risen].max(axis=1)
+                both, beyond = unfit[risen], MIN_DISTANCE_RATIO * label_shift.distance(past[risen])
+                worse = label_shift.strength(windows[both], sums[both], beyond=beyond) >= 1
+                strength[both] = worse * rise[risen].max(axis=1)
 
-        def crowd(look: int) -> Crowd:
-            classes = top_classes(sums[look, :size], int(place[look]))
-            peers = "class" if len(classes) == 1 else f"{len(classes)}"
-            return Crowd(
-                classes,
-                f"where the top {peers} used to take {before[look]:.0%}, and the outputs fit no mix"
-                " of true classes",
+        def classes(at: int) -> list[int]:
+            return top_classes(sums[at, :size], int(subset[at]))
+
+        def comparison(at: int) -> str:
+            count = len(classes(at))
+            return (
+                f"where the top {'class' if count == 1 else count} used to take {before[at]:.0%},"
+                " and the outputs fit no mix of true classes"
             )
 
-        return strength, crowd
+        return CollapseRuleResult(strength, classes, comparison)
 
-    def _stereotype(self, looks: Looks, shares: Floats, rows: Floats, known: Stereotype) -> Route:
-        """Labels, which may be old, have shown a stereotype, and the traffic still has it."""
+    def _overprediction(
+        self, windows: ScanWindows, shares: Floats, rows: Floats, known: Overprediction
+    ) -> CollapseRuleResult:
+        """Labels, which may be old, have shown an overprediction, and the traffic still has it."""
         sample = shares[:, known.classes].sum(axis=1), rows[:, 0]
-        allowed = known.truth + known.usual_excess
-        strength = crowded(looks, sample, (allowed, EXACT), self._tolerances.crowding)
-        strength *= looks.holding | (looks.length <= PRESENT)
-        return strength, lambda _: Crowd(
-            known.classes, f"where {known.source} allow {known.truth:.0%}"
+        allowed = known.true_share + known.usual_excess, EXACT_ROWS
+        strength = more_concentrated(windows, sample, allowed, self._tolerances.crowding)
+        strength *= windows.firing | (windows.length <= MAX_OVERPREDICTION_WINDOW)
+        return CollapseRuleResult(
+            strength,
+            lambda _: known.classes,
+            lambda _: f"where {known.source} allow {known.true_share:.0%}",
         )
 
 
-def _by_classes(
-    looks: list[int], crowd: Callable[[int], Crowd]
-) -> Iterator[tuple[list[int], list[int]]]:
+def _significant_by_classes(rule: CollapseRuleResult) -> Iterator[tuple[list[int], list[int]]]:
+    """Each set of classes that the rule found, with the windows in which it did."""
     found: dict[tuple[int, ...], list[int]] = {}
-    for look in looks:
-        found.setdefault(tuple(crowd(look).classes), []).append(look)
+    for at in np.flatnonzero(rule.strength >= 1).tolist():
+        found.setdefault(tuple(rule.classes(at)), []).append(at)
     return ((list(classes), which) for classes, which in found.items())

@@ -1,73 +1,83 @@
-"""How far a healthy window's mean residual may stray from zero, given its rows and its crowd."""
+"""How far a healthy window's mean residual may stray from zero, given its size and class mix."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.monitoring.detection.looks import Floats
+from evenhand.monitoring.detection.arrays import Floats
 from evenhand.monitoring.detection.subjects import design_effect
 
 MANY_CLASSES, FEW_ROWS = 32, 20
-REPEATS_FROM = 4_000
-"""Rows count less as a reference nears this size, and then half: data has unnamed near-copies."""
-SLACK = 1.15
-"""The tails that decide are further out than any reference can show."""
+NEAR_DUPLICATE_ROWS = 4_000
+"""A row counts less as a reference nears this size, then half: data has unmarked duplicates."""
+TAIL_INFLATION = 1.15
+"""A safety margin, as alerts depend on tails further out than any reference can show."""
 
 
 class ResidualVariance:
-    """Fitted to a labelled reference's own residuals.
+    """Estimates the variance of a healthy window's mean residual, from the reference's residuals.
 
-    `offsets` is the covariance of the predicted classes' offsets; for many, just its diagonal.
+    It adds the window's own sampling noise to the error of a finite reference. `offset_covariance`
+    is that of the predicted classes' offsets; with many classes, just its diagonal.
     """
 
-    def __init__(self, residuals: Floats, log: PredictionLog, *, offsets: Floats) -> None:
+    def __init__(self, residuals: Floats, log: PredictionLog, *, offset_covariance: Floats) -> None:
         assert log.label is not None
         size = len(log.classes)
-        dependence = design_effect(log, residuals) * (1 + min(len(log) / REPEATS_FROM, 1))
+        inflation = design_effect(log, residuals) * (1 + min(len(log) / NEAR_DUPLICATE_ROWS, 1))
         rows = np.bincount(log.label, minlength=size)
-        self.jump = _jump(residuals)
+        self.jump = _jump_length(residuals)
         """The residuals' tails are taken to be those of a Poisson process with jumps this long."""
-        self._usual = np.bincount(log.predicted, minlength=size) / len(log)
-        self._leftover = sums_by(log.label, residuals, size) / np.maximum(rows, 1)[:, None]
-        self._spread = _spreads(residuals - self._leftover[log.label], log.label, rows)
-        self._overall = dependence / len(log)
-        scale = np.sqrt(dependence * self._spread)
-        self._by_prediction = offsets * (scale * scale[:, None] if offsets.ndim == 2 else scale**2)
-        self._by_truth = dependence * self._spread / np.maximum(rows, 1)
+        self._usual_shares = np.bincount(log.predicted, minlength=size) / len(log)
+        self._class_means = sums_by(log.label, residuals, size) / np.maximum(rows, 1)[:, None]
+        self._spread = _spreads(residuals - self._class_means[log.label], log.label, rows)
+        self._mean_variance = inflation / len(log)
+        scale = np.sqrt(inflation * self._spread)
+        self._offset_covariance = offset_covariance * (
+            scale * scale[:, None] if offset_covariance.ndim == 2 else scale**2
+        )
+        self._class_mean_variance = inflation * self._spread / np.maximum(rows, 1)
 
         right = log.label == log.predicted
         recall = np.bincount(log.label, right, size) / np.maximum(rows, 1)
         self._recall = np.maximum(recall, right.mean() / 2)
-        # Among hundreds of thin classes, one that might never be found would explain anything.
+        # Among hundreds of classes with few rows, some recall could be zero, and a surge of that
+        # class would then explain any residual. So such classes are presumed to have some recall.
         presumed = right.mean() / 4 * (size > MANY_CLASSES) * (rows < FEW_ROWS)
-        self._least_recall = np.maximum(recall - 1 / np.sqrt(rows + 1), presumed + 1e-6)
+        self._min_recall = np.maximum(recall - 1 / np.sqrt(rows + 1), presumed + 1e-6)
 
-    def weigh(self, means: Floats, shares: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def length_and_variance(
+        self, means: Floats, shares: Floats, rows: Floats
+    ) -> tuple[Floats, Floats]:
         """Each mean's squared length, and the variance of each of its entries if all is well.
 
-        The offsets do not wholly cancel a class that is thin or seldom predicted, so the length
-        leaves out what more of any one such class could account for.
+        The offsets leave a mean residual to a class that has few rows or is seldom predicted. So
+        the length leaves out what a surge of any one such class could account for.
         """
-        along = means @ self._leftover.T
-        sizes = np.square(self._leftover).sum(axis=1) + 1e-12
-        part = np.clip(along / sizes, 0, np.minimum((shares + 1e-6) / self._least_recall, 1))
+        along = means @ self._class_means.T
+        sizes = np.square(self._class_means).sum(axis=1) + 1e-12
+        part = np.clip(along / sizes, 0, np.minimum((shares + 1e-6) / self._min_recall, 1))
         explained = part * (2 * along - part * sizes)
-        looks, best = np.arange(len(means)), explained.argmax(axis=1)
-        # A leftover that is next to nothing says nothing of how common its class is.
-        hidden = part[looks, best] ** 2 * np.minimum(sizes[best], 1)
+        each, best = np.arange(len(means)), explained.argmax(axis=1)
+        # A class whose mean residual is near zero leaves no sign of how common it is.
+        hidden_share_squared = part[each, best] ** 2 * np.minimum(sizes[best], 1)
 
-        moved = shares - self._usual
+        moved = shares - self._usual_shares
         risen = np.clip(moved / self._recall, 0, 1)
         risen *= np.minimum(2 * risen, 1)  # Small rises are mostly the window's own noise.
         wider = self._spread - 1
-        noise = SLACK * (1 + np.maximum(risen @ wider, hidden * wider[best])) / rows
-        error = hidden * self._by_truth[best]
-        if self._by_prediction.ndim == 2:
-            error += np.einsum("ij,ij->i", moved @ self._by_prediction, moved)
+        noise = (
+            TAIL_INFLATION
+            * (1 + np.maximum(risen @ wider, hidden_share_squared * wider[best]))
+            / rows
+        )
+        error = hidden_share_squared * self._class_mean_variance[best]
+        if self._offset_covariance.ndim == 2:
+            error += np.einsum("ij,ij->i", moved @ self._offset_covariance, moved)
         else:
-            error += np.square(moved) @ self._by_prediction
-        squares = np.square(means).sum(axis=1) - explained[looks, best]
-        return np.maximum(squares, 0), noise + self._overall + error
+            error += np.square(moved) @ self._offset_covariance
+        squares = np.square(means).sum(axis=1) - explained[each, best]
+        return np.maximum(squares, 0), noise + self._mean_variance + error
 
 
 def _spreads(centred: Floats, label: NDArray[np.int32], rows: NDArray[np.intp]) -> Floats:
@@ -81,7 +91,7 @@ def _spreads(centred: Floats, label: NDArray[np.int32], rows: NDArray[np.intp]) 
     return spreads.clip(min=1)
 
 
-def _jump(residuals: Floats) -> float:
+def _jump_length(residuals: Floats) -> float:
     """The shortest jump with enough skewness and kurtosis, towards any of the longest rows."""
     longest = residuals[np.argsort(-np.linalg.norm(residuals, axis=1))[:128]]
     along = residuals @ (longest / (np.linalg.norm(longest, axis=1, keepdims=True) + 1e-9)).T
@@ -93,4 +103,5 @@ def _jump(residuals: Floats) -> float:
 
 
 def sums_by(codes: NDArray[np.int32], values: NDArray[np.floating], size: int) -> Floats:
+    """The sum of the rows of `values` that have each code."""
     return np.column_stack([np.bincount(codes, column, size) for column in values.T])

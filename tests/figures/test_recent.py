@@ -6,7 +6,7 @@ import numpy as np
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.metrics import RecentFigures, figures
 from evenhand.core.metrics.summary import MAX_LISTED
-from evenhand.core.metrics.timeline import STEPS
+from evenhand.core.metrics.timeline import MAX_STEPS
 from evenhand.core.prediction_log import PredictionLog
 from tests.figures.logs import outcomes, random_log
 
@@ -91,7 +91,7 @@ def test_a_restored_state_goes_on_as_the_original():
 def test_the_history_is_bounded_and_skips_rows_without_a_time():
     time = np.where(np.arange(50_000) % 7, np.arange(50_000.0), np.nan)
     history = labelled(outcomes(np.ones(50_000), time=time)).traffic().history
-    assert len(history) == STEPS + 1
+    assert len(history) == MAX_STEPS + 1
     assert history[-1].shares == {"b": 1}
     assert history[-1].end >= 49_999
 

@@ -67,7 +67,7 @@ def test_late_labels_page_only_while_the_traffic_still_shows_the_collapse(random
     assert "PredictionCollapse" not in raised
 
 
-def test_labels_bear_out_a_crowd_of_one_class(random):
+def test_labels_veto_a_page_when_the_true_class_really_dominates(random):
     model = Synthetic(3, separation=3)
     reference, log = model.sample(2000, random), model.sample(5000, random, shares=[1, 0, 0])
     assert "PredictionCollapse" in names(ModelMonitor(reference).observe(log))

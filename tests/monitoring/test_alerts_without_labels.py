@@ -135,7 +135,7 @@ def test_a_takeover_pages_from_the_first_row(strip):
     assert "PredictionCollapse" in names(raised)
 
 
-def test_a_takeover_that_the_reference_bears_out_is_none(random):
+def test_a_takeover_that_the_reference_also_has_is_no_collapse(random):
     model = Synthetic(2, separation=3)
     monitor = ModelMonitor(model.sample(2000, random, shares=[0.96, 0.04]))
     assert monitor.observe(model.sample(20_000, random, shares=[0.96, 0.04])) == []
@@ -158,7 +158,7 @@ def test_a_model_collapsed_from_birth_pages_against_its_own_reference(random):
     assert "of the predictions, where the labels allow" in describe_collapse(reference)
 
 
-def test_collapsed_needs_labels_for_anything_short_of_a_takeover(random):
+def test_describe_collapse_needs_labels_for_anything_short_of_a_takeover(random):
     assert describe_collapse(REFERENCE) is None
     assert describe_collapse(REFERENCE[:0]) is None
     assert describe_collapse(unlabelled(biased(REFERENCE, [3, 3, 0, 0, 0, 0, 0]))) is None

@@ -18,9 +18,9 @@ from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.log_reader import read_log
 from evenhand.core.prediction_log import PredictionLog, concatenate
 from evenhand.core.tolerances import Tolerances
-from evenhand.monitoring.detection.concentration import describe_collapse
-from evenhand.monitoring.detection.evidence import likelihood_ratio
-from evenhand.monitoring.detection.monitor import DEFAULTS, ModelMonitor
+from evenhand.monitoring.detection.concentration import DEFAULT_TOLERANCES, describe_collapse
+from evenhand.monitoring.detection.monitor import ModelMonitor
+from evenhand.monitoring.detection.proportions import likelihood_ratio
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))
@@ -31,7 +31,7 @@ def restarted(monitor, reference):
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **monitor.state())
     file.seek(0)
-    return ModelMonitor.restore(reference, DEFAULTS, dict(np.load(file)))
+    return ModelMonitor.restore(reference, DEFAULT_TOLERANCES, dict(np.load(file)))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_batches_and_restarts_change_no_alert(eventful, restart):
 def test_the_state_of_another_reference_is_refused():
     state = ModelMonitor(REFERENCE).state()
     with pytest.raises(ValueError, match="another reference"):
-        ModelMonitor.restore(streams.unscored(REFERENCE), DEFAULTS, state)
+        ModelMonitor.restore(streams.unscored(REFERENCE), DEFAULT_TOLERANCES, state)
 
 
 def test_the_state_stops_growing():
@@ -74,8 +74,8 @@ def test_the_state_stops_growing():
     assert sizes[1] < 1.01 * sizes[0] < 4e6
 
 
-def test_false_alarms_come_no_oftener_than_stated():
-    """With next to no tolerance, and a budget loose enough to be tried."""
+def test_false_alarms_come_no_more_often_than_stated():
+    """With next to no tolerance, and a budget loose enough to be measured."""
     shares = ("group_gap", "accuracy_drop", "recall_drop", "class_mix", "misfit")
     tolerances = Tolerances(rows_per_false_alarm=1e5, **dict.fromkeys(shares, 1e-9))
     random = np.random.default_rng(1)

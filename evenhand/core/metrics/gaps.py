@@ -1,4 +1,4 @@
-"""Gaps between the groups of one attribute.
+"""Fairness gaps: the widest difference in a rate between the groups of one attribute.
 
 Each class is taken against the rest, and the widest gap counts. Demographic parity compares how
 often a class is predicted (Dwork et al., 2012). Equalized odds compares its recall and its
@@ -22,7 +22,7 @@ def widest_gap(
     classes: Sequence[str],
     intervals: Intervals,
 ) -> Gap | None:
-    """The widest gap in any of `figures`. A group with no rows for a rate sits that one out."""
+    """The widest gap in any of `figures`. A group with no rows for a rate is left out of it."""
     spreads = np.stack([_spread(estimates(sums[figure])) for figure in figures])
     if spreads.max() < 0:
         return None
@@ -32,10 +32,10 @@ def widest_gap(
     found = zip(groups, rates(sums[figure][:, :, index], intervals, among=compared), strict=True)
     known = {group: rate for group, rate in found if rate}
     lowest, *_, highest = sorted(known, key=lambda group: known[group].estimate)
-    sure = max(rate.lower for rate in known.values()) - min(rate.upper for rate in known.values())
+    proved = max(rate.lower for rate in known.values()) - min(rate.upper for rate in known.values())
     return Gap(
         difference=known[highest].estimate - known[lowest].estimate,
-        at_least=max(sure, 0.0),
+        at_least=max(proved, 0.0),
         figure=figure,
         class_name=None if figure == "error" else classes[index],
         highest=highest,

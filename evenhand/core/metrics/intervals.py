@@ -1,4 +1,4 @@
-"""Intervals for a proportion, given as an estimate and a number of independent rows."""
+"""Confidence intervals for a proportion, given its estimate and its effective sample size."""
 
 import math
 from statistics import NormalDist
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05
-WATCHED_ALPHA = ALPHA / 5
-"""A window that slides gets new chances to miss. This keeps them under ALPHA for 100 windows."""
+SLIDING_WINDOW_ALPHA = ALPHA / 5
+"""Each new window is a new chance to miss. This keeps the total under ALPHA for 100 windows."""
 BISECTIONS = 24
 
 _log_gamma = np.vectorize(math.lgamma, otypes=[np.float64])
@@ -18,14 +18,14 @@ _log_gamma = np.vectorize(math.lgamma, otypes=[np.float64])
 
 def fixed_interval(share: Floats, rows: Floats, *, alpha: float = ALPHA) -> tuple[Floats, Floats]:
     """Wilson's score interval (1927), for a sample whose size was settled beforehand."""
-    pull = NormalDist().inv_cdf(1 - alpha / 2) ** 2 / rows
-    centre = (share + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1)
+    z2_over_n = NormalDist().inv_cdf(1 - alpha / 2) ** 2 / rows
+    centre = (share + z2_over_n / 2) / (1 + z2_over_n)
+    half_width = np.sqrt(z2_over_n * share * (1 - share) + z2_over_n**2 / 4) / (1 + z2_over_n)
+    return np.clip(centre - half_width, 0, share), np.clip(centre + half_width, share, 1)
 
 
 def anytime_interval(
-    share: Floats, rows: Floats, *, alpha: float = WATCHED_ALPHA
+    share: Floats, rows: Floats, *, alpha: float = SLIDING_WINDOW_ALPHA
 ) -> tuple[Floats, Floats]:
     """Robbins's confidence sequence (1970), which may be looked at after every row.
 

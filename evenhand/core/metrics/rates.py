@@ -1,4 +1,4 @@
-"""From sums to rates with their intervals."""
+"""Turns the sums of `sums.py` into rates with confidence intervals."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.core.metrics.intervals import (
     ALPHA,
-    WATCHED_ALPHA,
+    SLIDING_WINDOW_ALPHA,
     Floats,
     anytime_interval,
     fixed_interval,
@@ -15,7 +15,7 @@ from evenhand.core.metrics.intervals import (
 from evenhand.core.schemas.figures import Rate
 
 Intervals = Literal["fixed", "anytime"]
-INTERVALS = {"fixed": (fixed_interval, ALPHA), "anytime": (anytime_interval, WATCHED_ALPHA)}
+INTERVALS = {"fixed": (fixed_interval, ALPHA), "anytime": (anytime_interval, SLIDING_WINDOW_ALPHA)}
 
 
 def estimates(sums: Floats) -> Floats:

@@ -12,23 +12,26 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.metrics.summary import coverage, reference_figures, summarise
 from evenhand.core.metrics.tally import EVERYONE, Tally
 from evenhand.core.metrics.timeline import Timeline
-from evenhand.core.metrics.window import Window
+from evenhand.core.metrics.window import SlidingWindow
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog, from_arrays, section, to_arrays
 from evenhand.core.schemas.figures import Figures, Performance, Traffic
 
 WINDOW_ROWS = 5_000
-STEP_SECONDS, WIDEST_STEP_SECONDS = 2, 64
+STEP_SECONDS, MAX_STEP_SECONDS = 2, 64
 
 
 class RecentFigures:
-    """One model version's latest predictions and latest labels. Give it groups that are capped."""
+    """Keeps one model version's latest predictions and labels, and computes their figures.
+
+    Give it logs that a `GroupRegistry` has admitted, or its memory grows with every new group.
+    """
 
     def __init__(self, reference: PredictionLog, *, rows: int = WINDOW_ROWS) -> None:
         self._classes = reference.classes
         self._reference = reference_figures(reference)
-        self._predictions = Window(self._classes, most=rows)
-        self._labels = Window(self._classes, most=rows)
-        self._history = Timeline(self._classes, width=STEP_SECONDS, widest=WIDEST_STEP_SECONDS)
+        self._predictions = SlidingWindow(self._classes, max_rows=rows)
+        self._labels = SlidingWindow(self._classes, max_rows=rows)
+        self._history = Timeline(self._classes, width=STEP_SECONDS, widest=MAX_STEP_SECONDS)
         self._predicted: Counter[tuple[str, str]] = Counter()
         self._labelled: Counter[tuple[str, str]] = Counter()
         self._traffic: Traffic | None = None
@@ -54,7 +57,7 @@ class RecentFigures:
         self._labelled -= _rows_by_group(log)
 
     def traffic(self) -> Traffic:
-        """The same object until more rows come, so an idle monitor computes nothing."""
+        """The figures. They are cached until more rows come, so an idle monitor computes none."""
         self._traffic = self._traffic or self._summary()
         return self._traffic
 
@@ -96,9 +99,7 @@ class RecentFigures:
             **to_arrays(self._predictions.rows(), prefix="predictions."),
             **to_arrays(self._labels.rows(), prefix="labels."),
             "totals": np.array(json.dumps(totals).encode()),
-            "step_width": np.array(self._history.width),
-            "steps": np.array(list(self._history.steps), np.int64),
-            "step_counts": np.array(list(self._history.steps.values()), np.int64),
+            **self._history.state(),
         }
 
     @classmethod
@@ -112,9 +113,7 @@ class RecentFigures:
             Counter({(attribute, group): count for (attribute, group), count in totals})
             for totals in json.loads(state["totals"].item())
         )
-        recent._history.width = state["step_width"].item()
-        counts = state["step_counts"].copy()
-        recent._history.steps = dict(zip(state["steps"].tolist(), counts, strict=True))
+        recent._history.restore(state)
         return recent
 
 

@@ -1,4 +1,4 @@
-"""From a tally to the figures that people read."""
+"""Turns a `Tally` into the published figures: accuracy, rates by class and group, and gaps."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -25,7 +25,8 @@ MAX_LISTED = 2_000
 
 Past it, each group lists its classes of the lowest recall, and its commonest prediction.
 """
-NEARLY_ALL = 0.8
+SUSPECT_ERROR_RATE = 0.8
+"""At this error rate, biased or mismatched labels are likelier than so bad a model."""
 
 
 def figures(log: PredictionLog) -> Figures:
@@ -36,6 +37,7 @@ def figures(log: PredictionLog) -> Figures:
 
 
 def reference_figures(reference: PredictionLog) -> ReferenceFigures:
+    """The few figures of a reference that live traffic is shown against."""
     found = figures(reference)
     shares = {name: of.share.estimate for name, of in found.classes.items() if of.share}
     return ReferenceFigures(
@@ -48,6 +50,7 @@ def reference_figures(reference: PredictionLog) -> ReferenceFigures:
 
 
 def summarise(tally: Tally, *, intervals: Intervals = "fixed") -> Figures:
+    """The figures of a tally. Use "anytime" intervals for figures that are read repeatedly."""
     attributes = {
         attribute: _attribute(groups, tally.classes, intervals)
         for attribute, groups in sorted(tally.sums.items())
@@ -60,12 +63,14 @@ def summarise(tally: Tally, *, intervals: Intervals = "fixed") -> Figures:
 
 
 def _attribute(
-    held: Mapping[str, Mapping[str, Floats]], classes: tuple[str, ...], intervals: Intervals
+    by_group: Mapping[str, Mapping[str, Floats]], classes: tuple[str, ...], intervals: Intervals
 ) -> AttributeFigures:
-    groups = sorted(held)
+    groups = sorted(by_group)
     widths = dict.fromkeys(CLASS_RATES, len(classes)) | {"error": 1, "unusable": 1}
     sums = {
-        rate: np.stack([held[group].get(rate, np.zeros((5, width))) for group in groups], axis=1)
+        rate: np.stack(
+            [by_group[group].get(rate, np.zeros((5, width))) for group in groups], axis=1
+        )
         for rate, width in widths.items()
     }
     gap = partial(widest_gap, sums=sums, groups=groups, classes=classes, intervals=intervals)
@@ -94,16 +99,16 @@ def _classes(
 ) -> list[dict[str, ClassFigures]]:
     """For each group, the classes that it has a prediction or a label of."""
     labelled, hits = sums["recall"][:2]
-    claimed = sums["precision"][0]
-    met = (labelled + claimed + sums["share"][1]) > 0
-    if len(met) > 1 and met.sum() > MAX_LISTED:
+    predicted = sums["precision"][0]
+    present = (labelled + predicted + sums["share"][1]) > 0
+    if len(present) > 1 and present.sum() > MAX_LISTED:
         rank = estimates(sums["recall"]).argsort(kind="stable").argsort()
         listed_anyway = np.arange(len(classes)) == sums["share"][1].argmax(axis=1, keepdims=True)
-        met &= (rank < max(MAX_LISTED // len(met), 1)) | listed_anyway
-    found = rates(np.hstack([sums[rate][:, met] for rate in CLASS_RATES]), intervals)
-    f1 = estimates(np.stack([(labelled + claimed)[met], 2 * hits[met]]))
-    listed: list[dict[str, ClassFigures]] = [{} for _ in met]
-    for place, (group, index) in enumerate(np.argwhere(met).tolist()):
+        present &= (rank < max(MAX_LISTED // len(present), 1)) | listed_anyway
+    found = rates(np.hstack([sums[rate][:, present] for rate in CLASS_RATES]), intervals)
+    f1 = estimates(np.stack([(labelled + predicted)[present], 2 * hits[present]]))
+    listed: list[dict[str, ClassFigures]] = [{} for _ in present]
+    for place, (group, index) in enumerate(np.argwhere(present).tolist()):
         share, recall, false_positive_rate, precision = found[place :: len(f1)]
         listed[group][classes[index]] = ClassFigures(
             share=share,
@@ -142,7 +147,7 @@ def _performance(
 
 
 def coverage(labels: int, predictions: int) -> float | None:
-    """None for a group that is only ever named along with a label."""
+    """The share of predictions that have a label; None for a group that only labels name."""
     return min(labels / predictions, 1.0) if predictions else None
 
 
@@ -153,7 +158,7 @@ def _complement(rate: Rate) -> Rate:
 
 
 def _label_warning(error: Rate) -> str | None:
-    if error.estimate < NEARLY_ALL or error.lower < 0.6:
+    if error.estimate < SUSPECT_ERROR_RATE or error.lower < 0.6:
         return None
     return (
         f"{error.estimate:.0%} of {error.rows:,} labels disagree with the model. Unless it is that"

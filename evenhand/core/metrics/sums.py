@@ -16,46 +16,50 @@ from evenhand.core.prediction_log import PredictionLog
 Codes = NDArray[np.int64]
 Counts = NDArray[Any]
 
-SITTING_SECONDS = 600
-FIXTURE_SHARE = 0.1
-"""A subject with more of the rows, such as a lone camera, is a new cluster in each sitting."""
+CLUSTER_SECONDS = 600
+DOMINANT_SUBJECT_SHARE = 0.1
+"""A subject with more of the rows, such as a lone camera, is a new cluster every ten minutes."""
 
 
 def sittings(log: PredictionLog) -> Codes | None:
-    """A small number for each cluster of rows. A row with no subject is one by itself."""
+    """Each row's cluster of correlated rows, numbered from 0; None if no row has a subject.
+
+    A cluster is normally one subject. A row with no subject is a cluster by itself.
+    """
     if log.subject is None or not log.subject.any():
         return None
     key = np.where(log.subject == 0, ~np.arange(len(log), dtype=np.uint64), log.subject)
     _, cluster, sizes = np.unique(key, return_inverse=True, return_counts=True)
-    fixed = (sizes > FIXTURE_SHARE * len(log))[cluster]
-    if log.time is not None and fixed.any():
-        slot = np.nan_to_num(log.time // SITTING_SECONDS).astype(np.int64) * fixed
+    dominant = (sizes > DOMINANT_SUBJECT_SHARE * len(log))[cluster]
+    if log.time is not None and dominant.any():
+        slot = np.nan_to_num(log.time // CLUSTER_SECONDS).astype(np.int64) * dominant
         cluster = np.unique(slot * len(sizes) + cluster, return_inverse=True)[1]
     return cluster.astype(np.int64)
 
 
-class Clusters:
-    """The rows of one attribute, in clusters that each lie within one group.
+class ClusteredRows:
+    """Rows split by group and by cluster, from which the sums behind each rate are computed.
 
-    With no subjects a whole group is counted as one, and its sums are those of single rows.
+    Without subjects the rows are independent. A whole group is then handled as one cluster for
+    speed, but gets the sums that clusters of one row would give.
     """
 
-    def __init__(self, group: Codes, groups: int, sitting: Codes | None) -> None:
-        self._groups, self._independent = groups, sitting is None
-        if sitting is None:
+    def __init__(self, group: Codes, groups: int, cluster: Codes | None) -> None:
+        self._groups, self._independent = groups, cluster is None
+        if cluster is None:
             self._group, self._of_row = np.arange(groups), group
         else:
-            keys, self._of_row = _distinct(sitting * groups + group)
+            keys, self._of_row = _distinct(cluster * groups + group)
             self._group = keys % groups
 
     def prediction_sums(self, log: PredictionLog) -> dict[str, Floats]:
         answered, classes = log.predicted != MISSING, len(log.classes)
         unusable = ~answered if log.usable is None else ~answered | ~log.usable
         pairs, pair = _distinct((self._of_row * classes + log.predicted)[answered])
-        claimed = np.bincount(pair, minlength=len(pairs))
+        predicted = np.bincount(pair, minlength=len(pairs))
         return {
             "unusable": self._sums(self._group, 1, self._count(), self._count(unusable)),
-            "share": self._among_others(pairs, classes, self._count(answered), 0, claimed),
+            "share": self._one_vs_rest_sums(pairs, classes, self._count(answered), 0, predicted),
         }
 
     def label_sums(self, log: PredictionLog) -> dict[str, Floats]:
@@ -63,14 +67,14 @@ class Clusters:
         assert log.label is not None
         right, classes, size = log.predicted == log.label, len(log.classes), self._count()
         pairs, pair = _distinct(self._of_row * classes + np.stack([log.label, log.predicted]))
-        labelled, claimed = (np.bincount(row, minlength=len(pairs)) for row in pair)
+        labelled, predicted = (np.bincount(row, minlength=len(pairs)) for row in pair)
         hits, cell = np.bincount(pair[0], right, len(pairs)), self._cells(pairs, classes)
         return {
             "error": self._sums(self._group, 1, size, self._count(~right)),
             "recall": self._sums(cell, classes, labelled, hits),
-            "precision": self._sums(cell, classes, claimed, hits),
-            "false_positive_rate": self._among_others(
-                pairs, classes, size, labelled, claimed - hits
+            "precision": self._sums(cell, classes, predicted, hits),
+            "false_positive_rate": self._one_vs_rest_sums(
+                pairs, classes, size, labelled, predicted - hits
             ),
         }
 
@@ -86,13 +90,13 @@ class Clusters:
         sums = [np.bincount(cell, term, self._groups * classes) for term in terms]
         return np.array(sums, np.float64).reshape(5, self._groups, classes)
 
-    def _among_others(
+    def _one_vs_rest_sums(
         self, pairs: Codes, classes: int, size: Counts, own: Counts | int, events: Counts
     ) -> Floats:
-        """Each class's events among a cluster's rows, less those that are the class's `own`.
+        """The sums of each class's `events`, among a cluster's rows other than the class's `own`.
 
         Most pairs of cluster and class have neither. So all are first summed as if they had none,
-        and then the `pairs` that occur are put right.
+        and then the `pairs` that occur are corrected.
         """
         cell, whole = self._cells(pairs, classes), size[pairs // classes]
         return (

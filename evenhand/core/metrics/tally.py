@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.metrics.intervals import Floats
-from evenhand.core.metrics.sums import Clusters, sittings
+from evenhand.core.metrics.sums import ClusteredRows, sittings
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 
 EVERYONE = ""
@@ -15,7 +15,10 @@ EVERYONE = ""
 
 
 class Tally:
-    """Add a log to it a batch at a time, then pass it to `summarise`."""
+    """Accumulates the confusion matrix and the sums behind every rate, for each group.
+
+    Add a log to it a batch at a time, then pass it to `summarise`.
+    """
 
     def __init__(self, classes: tuple[str, ...]) -> None:
         self.classes = classes
@@ -28,7 +31,7 @@ class Tally:
         self.add_labels(log)
 
     def add_predictions(self, log: PredictionLog) -> None:
-        self._add(log, Clusters.prediction_sums)
+        self._add(log, ClusteredRows.prediction_sums)
 
     def add_labels(self, log: PredictionLog) -> None:
         log = log.labelled()
@@ -38,17 +41,19 @@ class Tally:
         cells, counts = np.unique(log.label * size + log.predicted, return_counts=True)
         for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
             self.confusion[divmod(cell, size)] += count
-        self._add(log, Clusters.label_sums)
+        self._add(log, ClusteredRows.label_sums)
 
     def _add(
-        self, log: PredictionLog, sums_of: Callable[[Clusters, PredictionLog], dict[str, Floats]]
+        self,
+        log: PredictionLog,
+        sums_of: Callable[[ClusteredRows, PredictionLog], dict[str, Floats]],
     ) -> None:
         cluster = sittings(log)
         everyone = Categorical(np.zeros(len(log), np.int32), (EVERYONE,))
         for attribute, column in {**log.groups, EVERYONE: everyone}.items():
             names = column.values if UNKNOWN in column.values else (*column.values, UNKNOWN)
             codes = np.where(column.codes == MISSING, names.index(UNKNOWN), column.codes)
-            sums = sums_of(Clusters(codes.astype(np.int64), len(names), cluster), log)
+            sums = sums_of(ClusteredRows(codes.astype(np.int64), len(names), cluster), log)
             for code in np.flatnonzero(np.bincount(codes)):
                 held = self.sums.setdefault(attribute, {}).setdefault(names[code], {})
                 for rate, by_group in sums.items():

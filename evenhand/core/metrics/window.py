@@ -10,23 +10,27 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog, concatenate
 
 HOUR = 3_600
-BATCHES_HELD = 64
+MAX_PENDING_BATCHES = 64
 
 
-class Window:
-    """Up to `most` rows from the hour before the newest, and older ones to make up a fifth of that.
+class SlidingWindow:
+    """The rows of the hour before the newest row, up to `max_rows`.
 
+    In slow traffic it reaches further back, to keep a fifth of `max_rows`.
     Rows may arrive in any order: old ones that come late do not push newer ones out.
     """
 
-    def __init__(self, classes: tuple[str, ...], *, most: int) -> None:
-        self.most = most
+    def __init__(self, classes: tuple[str, ...], *, max_rows: int) -> None:
+        self._max_rows = max_rows
         self._batches = [PredictionLog(classes, np.zeros(0, np.int32))]
 
     def add(self, log: PredictionLog) -> None:
         self._batches.append(replace(log, scores=None))
-        if len(self._batches) > BATCHES_HELD or len(log) * BATCHES_HELD > self.most * 4:
-            self.rows()
+        if (
+            len(self._batches) > MAX_PENDING_BATCHES
+            or len(log) * MAX_PENDING_BATCHES > self._max_rows * 4
+        ):
+            self._compact()
 
     def remove(self, log: PredictionLog) -> None:
         """Take out one equal row for each of these, if it is still here."""
@@ -44,17 +48,21 @@ class Window:
         self._batches = [held[kept]]
 
     def rows(self) -> PredictionLog:
-        if len(self._batches) > 1:
-            self._batches = [self._latest(concatenate(self._batches))]
+        self._compact()
         return self._batches[0]
 
+    def _compact(self) -> None:
+        """Join the pending batches. It is done lazily, as it costs far more than adding one."""
+        if len(self._batches) > 1:
+            self._batches = [self._latest(concatenate(self._batches))]
+
     def _latest(self, log: PredictionLog) -> PredictionLog:
-        order, count = np.arange(len(log)), self.most
+        order, count = np.arange(len(log)), self._max_rows
         if log.time is not None and len(log):
             time = np.nan_to_num(log.time)
             order = np.argsort(time, kind="stable")
             in_the_hour = int(np.count_nonzero(time >= time.max() - HOUR))
-            count = min(max(in_the_hour, self.most // 5), self.most)
+            count = min(max(in_the_hour, self._max_rows // 5), self._max_rows)
         return log[order[-count:]]
 
 

@@ -1,4 +1,4 @@
-"""The latest labelled rows, in the order of their predictions whenever the labels came."""
+"""The store of labelled rows that the tests on labels read, and their schedule."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,19 +8,22 @@ from numpy.typing import NDArray
 
 from evenhand.core.groups import GroupRegistry
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.monitoring.detection.latch import Stamp
-from evenhand.monitoring.detection.looks import Floats, Ints, Looks, Mask
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.alert_tracker import EventTime
+from evenhand.monitoring.detection.arrays import Floats, Ints, Mask
+from evenhand.monitoring.detection.schedule import ScanSchedule, ScanWindows, power_of_two
 
-KEPT = 65_536
-LATEST = 2 ** np.arange(3, 10)
-GROUP = "group."
+MAX_LABELS = 65_536
+RECENT_LENGTHS = 2 ** np.arange(3, 10)
+GROUP_PREFIX = "group."
 
 
-class Labels:
-    """`columns` has label, predicted, time, row (the monitor's, on arrival) and each attribute.
+class LabelHistory:
+    """The latest labelled rows, in the order of their predictions, whenever the labels arrived.
 
-    The newest row is at position `count`, which only grows: a label that comes late, or is taken
-    back, shifts the rows before it.
+    `columns` has `label`, `predicted`, `time`, `row` (the monitor's row number when the label
+    arrived) and each attribute. The newest row is at position `count`, which only grows: a label
+    that comes late, or is taken back, shifts the rows before it.
     """
 
     def __init__(self, groups: GroupRegistry) -> None:
@@ -41,8 +44,8 @@ class Labels:
         return np.asarray(self.columns[name], np.int64)
 
     def add(self, log: PredictionLog, rows: Ints, now: Floats) -> None:
-        """Admitted and labelled rows, with the monitor's row and time as each arrived."""
-        held, new = min(len(self), KEPT), _columns(log) | {"row": rows}
+        """Add admitted, labelled rows, with the monitor's row number and time as each arrived."""
+        held, new = min(len(self), MAX_LABELS), _columns(log) | {"row": rows}
         for name in new.keys() | self.columns.keys():
             old = self.columns.get(name, np.zeros(held, np.int32))
             self.columns[name] = np.concatenate(
@@ -72,40 +75,61 @@ class Labels:
         self._keep(kept)
         return np.array([key in found for key in keys], np.bool_)
 
-    def tally(self, cells: Ints, size: int, looks: Looks) -> Floats:
-        """For each look, how many of its rows fall in each cell. `cells` is the newest rows'."""
+    def count_cells(self, cells: Ints, size: int, windows: ScanWindows) -> Floats:
+        """Count each window's rows in each of `size` cells, given the newest rows' `cells`."""
         ends, starts = (
-            np.maximum(at - self.count + len(cells), 0) for at in (looks.end, looks.start)
+            np.maximum(at - self.count + len(cells), 0) for at in (windows.end, windows.start)
         )
         edges, places = np.unique(np.concatenate([starts, ends]), return_inverse=True)
         blocks = np.repeat(np.arange(1, len(edges)) * size, np.diff(edges))
         counts = np.bincount(blocks + cells[edges[0] : edges[-1]], minlength=len(edges) * size)
         totals = counts.reshape(-1, size).cumsum(axis=0, dtype=np.float64)
-        return np.asarray(totals[places[len(looks) :]] - totals[places[: len(looks)]])
+        return np.asarray(totals[places[len(windows) :]] - totals[places[: len(windows)]])
 
-    def span(self, start: int, end: int) -> tuple[Stamp, Stamp]:
+    def span(self, start: int, end: int) -> tuple[EventTime, EventTime]:
         first = max(start - self.count + len(self), 0)
         row, time = self._arrivals[end - self.count - 1].tolist()
-        began = Stamp(self.columns["row"][first].item(), self.columns["time"][first].item())
-        return began, Stamp(int(row), time)
+        began = EventTime(self.columns["row"][first].item(), self.columns["time"][first].item())
+        return began, EventTime(int(row), time)
 
     def latest_shares(
-        self, place: tuple[str | None, str | None], rows: Floats, classes: list[int]
+        self, attribute: str | None, group: str | None, rows: Floats, classes: list[int]
     ) -> tuple[Floats, Floats]:
-        """These classes' share of the last few, and more, labels known by each of `rows`."""
-        attribute, group = place
+        """These classes' share of the last 8, 16... 512 labels, and how many labels that is.
+
+        There is one row for each of `rows`, from the labels that had arrived by that row.
+        """
         label, arrived = self.codes("label"), self.codes("row")
         if attribute and group:
-            codes = self.columns.get(GROUP + attribute, np.zeros(len(self)))
+            codes = self.columns.get(GROUP_PREFIX + attribute, np.zeros(len(self)))
             own = codes == self._groups.values[attribute].index(group)
             label, arrived = label[own], arrived[own]
         hits = np.concatenate([[0], np.isin(label, classes).cumsum()])
         known = np.searchsorted(np.sort(arrived), rows, side="right")[:, None]
-        sizes = np.minimum(LATEST, known)
+        sizes = np.minimum(RECENT_LENGTHS, known)
         return (hits[known] - hits[known - sizes]) / np.maximum(sizes, 1), sizes.astype(np.float64)
+
+    def latest_columns(self) -> dict[str, NDArray[np.generic]]:
+        """The columns, cut to the rows that a later window can reach."""
+        return {name: column[-MAX_LABELS:] for name, column in self.columns.items()}
+
+    def restore(self, count: int, columns: dict[str, NDArray[np.generic]]) -> None:
+        self.count, self.columns = count, columns
 
     def _keep(self, which: Mask | Ints) -> None:
         self.columns = {name: column[which] for name, column in self.columns.items()}
+
+
+def label_schedule(cells: int, tolerances: Tolerances) -> ScanSchedule:
+    """The schedule of a test on labels. The more cells it counts, the less often it runs."""
+    step = min(max(16, power_of_two(cells / 2)), MAX_LABELS // 16)
+    return ScanSchedule(
+        step=step,
+        shortest=2 * step,
+        longest=MAX_LABELS,
+        overlap=8,
+        rows_per_false_alarm=tolerances.rows_per_false_alarm,
+    )
 
 
 def _columns(log: PredictionLog) -> dict[str, NDArray[np.generic]]:
@@ -114,7 +138,7 @@ def _columns(log: PredictionLog) -> dict[str, NDArray[np.generic]]:
         "label": log.label,
         "predicted": log.predicted,
         "time": np.full(len(log), np.nan) if log.time is None else log.time,
-        **{GROUP + name: column.codes for name, column in log.groups.items()},
+        **{GROUP_PREFIX + name: column.codes for name, column in log.groups.items()},
     }
 
 

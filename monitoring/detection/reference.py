@@ -8,21 +8,22 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.groups import GroupRegistry, rows_of_group
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.tolerances import Tolerances
-from evenhand.monitoring.detection.evidence import shares_of
-from evenhand.monitoring.detection.looks import Floats, Mask
+from evenhand.monitoring.detection.arrays import Floats, Mask
+from evenhand.monitoring.detection.proportions import shares_of
 from evenhand.monitoring.detection.subjects import design_effect
 
 MIN_LABELS = 20
-MIN_IN_A_GROUP = 20
+MIN_GROUP_ROWS = 20
 
 
 def unusable(log: PredictionLog) -> Mask:
+    """Which rows were refused, or were answered but flagged as blank, silent or faceless."""
     refused = log.predicted == MISSING
     return np.asarray(refused if log.usable is None else refused | ~log.usable)
 
 
 def class_counts(log: PredictionLog) -> tuple[Floats, Floats]:
-    """Predictions and labels, by class."""
+    """The number of predictions of each class, and the number of labels."""
     labels = log.predicted[:0] if log.label is None else log.label[log.predicted != MISSING]
     predicted, true = (
         np.bincount(codes - MISSING, minlength=len(log.classes) + 1)[1:].astype(np.float64)
@@ -31,7 +32,9 @@ def class_counts(log: PredictionLog) -> tuple[Floats, Floats]:
     return predicted, true
 
 
-class Baseline:
+class ReferenceStatistics:
+    """The reference's class shares and error rates, with the effective sample size of each."""
+
     def __init__(self, reference: PredictionLog, tolerances: Tolerances) -> None:
         self.classes = reference.classes
         self._log = GroupRegistry(tolerances).admit(replace(reference, scores=None))
@@ -39,31 +42,31 @@ class Baseline:
         if len(self.labelled) < MIN_LABELS:
             self.labelled = self.labelled[:0]
         predicted, _ = class_counts(self._log)
-        self.shares = shares_of(predicted)[0]
+        self.predicted_shares = shares_of(predicted)[0]
         commonest = np.argsort(-predicted)[:8]
-        self.rows = predicted.sum() / design_effect(
+        self.effective_rows = predicted.sum() / design_effect(
             self._log, 1.0 * (reference.predicted[:, None] == commonest)
         )
-        """The independent rows that the predictions are worth."""
+        """The number of predictions, divided by their design effect."""
 
         wrong = self.labelled.predicted != self.labelled.label
         true = class_counts(self.labelled)[1]
-        self.truth = shares_of(true)[0]
-        self.error = class_counts(self.labelled[wrong])[1] / np.maximum(true, 1)
-        self.labels = true / design_effect(self.labelled, 1.0 * wrong[:, None])
-        """By true class, as independent rows."""
+        self.true_shares = shares_of(true)[0]
+        self.error_rates = class_counts(self.labelled[wrong])[1] / np.maximum(true, 1)
+        self.effective_labels = true / design_effect(self.labelled, 1.0 * wrong[:, None])
+        """The number of labels of each true class, divided by the design effect of the errors."""
 
     @property
     def has_labels(self) -> bool:
         return len(self.labelled) > 0
 
     def usual_shares(self, attribute: str | None, group: str | None) -> Floats:
-        """The largest share of each class that the reference bears out, there or overall."""
+        """Each class's largest share of the predictions or labels, in this group or overall."""
         logs = self._rows_of(attribute, group)
         return np.asarray(np.max([shares_of(c)[0] for log in logs for c in class_counts(log)], 0))
 
     def usual_unusable(self, attribute: str | None, group: str | None) -> tuple[float, float]:
-        """A share and its rows."""
+        """The unusable share and its rows, in this group or overall, whichever share is higher."""
         logs = self._rows_of(attribute, group)
         return max((float(unusable(log).mean()), len(log)) for log in logs)
 
@@ -71,4 +74,4 @@ class Baseline:
         if attribute is None or group is None:
             return [self._log]
         own = self._log[rows_of_group(self._log, attribute, group)]
-        return [self._log, own] if len(own) >= MIN_IN_A_GROUP else [self._log]
+        return [self._log, own] if len(own) >= MIN_GROUP_ROWS else [self._log]

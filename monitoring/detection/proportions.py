@@ -1,0 +1,118 @@
+"""Likelihood-ratio tests of whether one proportion exceeds another by more than a tolerance.
+
+A test's *strength* is its statistic over its critical value, so 1 or more is significant.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.monitoring.detection.arrays import Floats, Ints
+from evenhand.monitoring.detection.schedule import ScanWindows
+
+LOG_ALPHA_AT_TOLERANCE = math.log(1000)
+"""Added to log α when the true difference equals the tolerance: it may alert 1,000× as often."""
+HOLD_LLR = 2.0
+"""The log-likelihood ratio that keeps an alert on: two standard errors past half the tolerance."""
+EXACT_ROWS = 1e6
+"""The sample size to give a share that is a fixed limit, so that it has no sampling error."""
+
+
+def critical_value(neg_log_alpha: Floats | float) -> Floats:
+    """Threshold of a one-sided likelihood-ratio test at level α.
+
+    It is z² / 2 for the normal quantile z, from the tail approximation α ≈ φ(z) / z.
+    """
+    neg_log_alpha = np.maximum(neg_log_alpha, 5.0)
+    return np.asarray(neg_log_alpha - np.log(4 * np.pi * (neg_log_alpha - 2)) / 2)
+
+
+def exceeds(
+    windows: ScanWindows,
+    sample: tuple[ArrayLike, ArrayLike],
+    other: tuple[ArrayLike, ArrayLike],
+    tolerance: ArrayLike,
+    *,
+    log_comparisons: ArrayLike = 0.0,
+) -> Floats:
+    """The strength of the evidence that `sample` is above `other` by more than `tolerance`.
+
+    Each side is a share and its sample size, with the windows along the first axis. To raise an
+    alert, the difference must be significant both against zero and, at a laxer level, against the
+    tolerance. To keep one on, it need only pass half the tolerance by `HOLD_LLR`.
+
+    `log_comparisons` is the log of the number of shares from which this one was picked, for a
+    Bonferroni correction.
+    """
+    *terms, penalty = np.broadcast_arrays(*sample, *other, tolerance, log_comparisons)
+    share, rows, base, base_rows, margin = terms
+    if windows.firing:
+        margin = margin / 2
+    strength = np.zeros(share.shape)
+    # KL divergence is at most chi-square, which cheaply rules out nearly every healthy window.
+    min_llr = (
+        HOLD_LLR
+        if windows.firing
+        else critical_value(windows.neg_log_alpha.min(initial=99) - LOG_ALPHA_AT_TOLERANCE)
+    )
+    boundary = base + margin
+    gap = np.maximum(share - boundary, 0)
+    candidate = (rows * gap * gap > min_llr * boundary * np.abs(1 - boundary)) & (base_rows > 0)
+    if not candidate.any():
+        return strength
+    at = np.nonzero(candidate)
+    sides = share[at], rows[at], base[at], base_rows[at]
+    beyond = likelihood_ratio(*sides, margin[at])
+    if windows.firing:
+        strength[at] = beyond / (HOLD_LLR + penalty[at])
+    else:
+        neg_log_alpha = windows.neg_log_alpha[at[0]] + penalty[at]
+        at_all = likelihood_ratio(*sides, np.zeros_like(beyond))
+        strength[at] = np.minimum(
+            beyond / critical_value(neg_log_alpha - LOG_ALPHA_AT_TOLERANCE),
+            at_all / critical_value(neg_log_alpha),
+        )
+    return strength
+
+
+def likelihood_ratio(a: Floats, n: Floats, b: Floats, m: Floats, gap: Floats) -> Floats:
+    """The log-likelihood ratio against the hypothesis that two true shares differ by `gap`.
+
+    The observed shares are `a` of `n` rows and `b` of `m`. The likeliest true pair under the
+    hypothesis is the root of a cubic (Farrington and Manning, 1990).
+    """
+    ratio = m / n
+    second = -(1 + ratio + a + ratio * b + gap * (ratio + 2)) / (3 + 3 * ratio)
+    first = (gap**2 + gap * (2 * a + ratio + 1) + a + ratio * b) / (1 + ratio)
+    v = second**3 - second * first / 2 - a * gap * (1 + gap) / (2 + 2 * ratio)
+    u = np.copysign(np.sqrt(np.maximum(second**2 - first / 3, 1e-30)), v)
+    fitted = 2 * u * np.cos((np.pi + np.arccos(np.clip(v / u**3, -1, 1))) / 3) - second
+    return np.asarray(n * kl_divergence(a, fitted) + m * kl_divergence(b, fitted - gap))
+
+
+def kl_divergence(share: Floats, expected: Floats) -> Floats:
+    """The Kullback–Leibler divergence between two Bernoulli distributions, in nats."""
+    p, q = np.clip(share, 1e-12, 1 - 1e-12), np.clip(expected, 1e-12, 1 - 1e-12)
+    return np.asarray(p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)))
+
+
+@lru_cache(maxsize=16)
+def class_subsets(classes: int) -> tuple[Ints, Floats]:
+    """The sizes of class subset that are tested, and the log of how many subsets each size has."""
+    sizes = np.unique(np.geomspace(1, max(classes * 2 // 3, 1), 12).round().astype(np.int64))
+    ways = [math.log(math.comb(classes, size)) for size in sizes.tolist()]
+    return sizes, np.array(ways)
+
+
+def shares_of(counts: Floats) -> tuple[Floats, Floats]:
+    """Shares along the last axis, and the totals with that axis kept."""
+    rows = counts.sum(axis=-1, keepdims=True)
+    return counts / np.maximum(rows, 1), rows
+
+
+def standardised_rate(weights: Floats, rates: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean of rates along the last axis, and its effective sample size."""
+    variance = np.einsum("...i,...i", weights, weights / np.maximum(rows, 1e-9))
+    return np.einsum("...i,...i", weights, rates), (variance > 0) / np.maximum(variance, 1e-12)
