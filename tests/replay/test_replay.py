@@ -151,7 +151,8 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 100_000)
     monkeypatch.setattr(playback, "CLUSTER_ROWS", 5_000)
     pets = np.random.default_rng(0).choice(["cat", "dog", "fox"], 160_000).tolist()
-    cells = ([pet, pet, 1.8e9 + n, f"s{n // 5}", f"junk{n // 50}"] for n, pet in enumerate(pets))
+    # Enough junk groups to fill the bounded cache of `name_key` before the measured half begins.
+    cells = ([pet, pet, 1.8e9 + n, f"s{n // 5}", f"junk{n // 10}"] for n, pet in enumerate(pets))
     log = b"".join(write_csv(["predicted", "label", "time", "subject", "group_x"], cells))
     held = []
     tracemalloc.start()
