@@ -31,8 +31,8 @@ BATCH = 8
 LABELS = 50_000
 
 
-class Bench:
-    """Replays the bundled model's reference, in random order."""
+class LedgerBenchmark:
+    """A recorder and its monitor, fed with the bundled model's reference in random order."""
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder, self.rows = recorder, 0
@@ -71,16 +71,16 @@ class Bench:
 
 
 @contextmanager
-def bench() -> Iterator[Bench]:
+def open_benchmark() -> Iterator[LedgerBenchmark]:
     with tempfile.TemporaryDirectory() as folder:
         recorder = Recorder(Settings(state=Path(folder)))
         try:
-            yield Bench(recorder)
+            yield LedgerBenchmark(recorder)
         finally:
             recorder.close()
 
 
-def flow(run: Bench, *, rate: int, seconds: int, named: bool) -> None:
+def flow(run: LedgerBenchmark, *, rate: int, seconds: int, named: bool) -> None:
     worker, lags, scrapes, memory = 0.0, [], [], []
     started, spent = time.monotonic(), run.monitor_cpu()
     for tenth in range(1, 10 * seconds + 1):
@@ -108,20 +108,20 @@ def flow(run: Bench, *, rate: int, seconds: int, named: bool) -> None:
     )
 
 
-def feedback(run: Bench, *, rows: int) -> None:
-    dice, labelled, times = random.Random(0), 0, {}
+def feedback(run: LedgerBenchmark, *, rows: int) -> None:
+    rng, labelled, times = random.Random(0), 0, {}
     for size in (rows // 10, rows):
         kept: list[tuple[str, str | None, str]] = []
         share = 2.2 * LABELS / (size - run.rows)
         while run.rows < size:
             contexts, scores, truths = run.draw(min(1000, size - run.rows), named=True)
             ids = run.recorder.record(run.model, contexts, scores).ids
-            picked = dice.sample(range(len(ids)), min(len(ids), round(share * len(ids))))
+            picked = rng.sample(range(len(ids)), min(len(ids), round(share * len(ids))))
             kept += [(ids[row], contexts[row].input_id, truths[row]) for row in picked]
             if run.rows % 200_000 == 0:
                 run.catch_up("predictions", run.rows - 200_000)
         run.catch_up("predictions", size)
-        dice.shuffle(kept)
+        rng.shuffle(kept)
         text = run.recorder.metrics(groups=False).decode()
         used = next(x for x in text.splitlines() if x.startswith("evenhand_ledger_bytes"))
         print(f"{size:,} rows, {int(used.split()[-1]) / size:.0f} bytes each")
@@ -154,11 +154,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000, help="at least 1,200,000")
     options = parser.parse_args()
     if options.trial == "feedback":
-        with bench() as run:
+        with open_benchmark() as run:
             feedback(run, rows=options.rows)
         return
     for named in (False, True):
-        with bench() as run:
+        with open_benchmark() as run:
             flow(run, rate=options.rate, seconds=options.seconds, named=named)
 
 

@@ -1,1 +1,1 @@
-"""The one monitor process behind a state folder, and how workers keep it alive and talk to it."""
+"""The monitor process: it ingests the journals, runs detection and publishes snapshots."""

@@ -1,4 +1,7 @@
-"""The monitor process, as a `Keeper` starts it: orders on standard input, whose end means stop."""
+"""The entry point of the monitor process, which `MonitorSupervisor` starts.
+
+It reads its configuration from standard input as one line of JSON, and stops when that closes.
+"""
 
 import gc
 import logging
@@ -24,13 +27,13 @@ def main() -> int:
     os.umask(0o077)
     if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         return 0
-    orders = orjson.loads(line)
+    config = orjson.loads(line)
 
-    def watch_keeper() -> None:
+    def wait_for_supervisor() -> None:
         os.read(sys.stdin.fileno(), 1)
         stop.set()
 
-    threading.Thread(target=watch_keeper, daemon=True).start()
+    threading.Thread(target=wait_for_supervisor, daemon=True).start()
 
     from evenhand.core.settings import Settings
     from evenhand.monitoring.daemon.loop import MonitorLoop
@@ -39,7 +42,7 @@ def main() -> int:
     gc.freeze()
     gc.set_threshold(50_000)
     try:
-        MonitorLoop(Settings.model_validate(orders["settings"]), server=orders["server"]).run(stop)
+        MonitorLoop(Settings.model_validate(config["settings"]), server=config["server"]).run(stop)
     except (sqlite3.DatabaseError, OSError, BadInput) as error:
         # The next monitor starts from the last commit, and reads the journals on from there.
         logger.error("The monitor cannot use the ledger: %s", error)

@@ -1,4 +1,7 @@
-"""A fault in one batch must not stop the monitor, which would meet that batch again at restart."""
+"""Fault isolation: an exception in one batch is logged, and does not stop the monitor.
+
+A monitor that stopped would meet the same batch again after its restart.
+"""
 
 import logging
 import sqlite3
@@ -10,13 +13,13 @@ from evenhand.core.errors import format_fault
 
 logger = logging.getLogger("evenhand")
 
-QUIET_SECONDS = 60.0
+LOG_INTERVAL_SECONDS = 60.0
 _logged: dict[str, float] = {}
 
 
 @contextmanager
-def contained(work: str, count: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Logs and counts an exception. Those of the ledger itself pass, since a restart mends them."""
+def isolate_faults(work: str, count: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Log, count and swallow an exception. Database errors propagate: a restart mends them."""
     try:
         yield
     except sqlite3.DatabaseError:
@@ -24,5 +27,5 @@ def contained(work: str, count: Callable[[], None] = lambda: None) -> Iterator[N
     except Exception as error:
         count()
         if time.monotonic() >= _logged.get(work, 0):
-            _logged[work] = time.monotonic() + QUIET_SECONDS
+            _logged[work] = time.monotonic() + LOG_INTERVAL_SECONDS
             logger.error(format_fault(error, work))

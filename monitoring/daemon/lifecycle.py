@@ -1,53 +1,99 @@
-"""When a model version was in use, and whether another has taken its place."""
+"""When a model version was in use, and whether another has superseded it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+import orjson
 
 TRAFFIC_SECONDS = 60.0
 SERVER_SECONDS = 10.0
 MAX_COLLAPSES = 100
 
+_STORED_NAMES = {
+    "fallback_reference": "borrowed",
+    "epoch": "era",
+    "heartbeats": "servers",
+    "has_input_ids": "input_ids",
+    "has_event_ids": "foreign_ids",
+}
+"""The JSON keys of ledger format 1, where they differ from the fields' names."""
+
 
 @dataclass(slots=True)
 class Lifecycle:
-    """Times are those at which workers wrote their frames, unless said otherwise."""
+    """The timestamps and flags that record how one model version has been used.
+
+    Times are those at which workers wrote their frames, unless said otherwise.
+    """
 
     announced: float
-    borrowed: bool
-    """Its own reference is another version's."""
-    era: float
-    """When its statistics last began anew."""
+    fallback_reference: bool
+    """Whether it was announced with another version's reference, for want of its own."""
+    epoch: float
+    """When its statistics were last reset. It tells which labels those statistics hold."""
     last_prediction: float = 0.0
     last_row_time: float = 0.0
-    """The latest time that a row gave for itself; events may be sent long afterwards."""
+    """The latest event time of a row; events may be sent long afterwards."""
     last_served: float = 0.0
-    servers: dict[str, float] = field(default_factory=dict)
-    """The latest heartbeat of each."""
-    input_ids: bool = False
-    foreign_ids: bool = False
+    heartbeats: dict[str, float] = field(default_factory=dict)
+    """The time of each server's latest heartbeat."""
+    has_input_ids: bool = False
+    has_event_ids: bool = False
     collapses: list[list[float]] = field(default_factory=list)
-    """From when to when `PredictionCollapse` was on, by the rows' own times."""
+    """From when to when `PredictionCollapse` was firing, in event time."""
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        names = {stored: name for name, stored in _STORED_NAMES.items()}
+        return cls(**{names.get(key, key): value for key, value in orjson.loads(text).items()})
+
+    def to_json(self) -> bytes:
+        return orjson.dumps({_STORED_NAMES.get(k, k): value for k, value in asdict(self).items()})
 
     @property
     def last_used(self) -> float:
         return max(self.announced, self.last_prediction)
 
     @property
-    def last_heard(self) -> float:
-        return max(self.last_used, *self.servers.values(), 0)
+    def last_seen(self) -> float:
+        return max(self.last_used, *self.heartbeats.values(), 0)
 
-    def hear(self, server: str, serving: bool, *, time: float) -> None:
-        heard = self.servers | {server: max(time, self.servers.get(server, 0))}
-        self.servers = {name: at for name, at in heard.items() if at > time - SERVER_SECONDS}
+    def is_superseded_by(self, other: Lifecycle, *, same_name: bool) -> bool:
+        """Whether the other version has outlived this one's servers, or taken its traffic.
+
+        Silence alone supersedes nothing, so a lone version that stops keeps its alerts.
+        """
+        if self.last_served and other.last_served > self.last_seen + SERVER_SECONDS:
+            return True
+        return same_name and other.last_prediction > self.last_used + TRAFFIC_SECONDS
+
+    def record_announcement(self, time: float, *, fallback_reference: bool) -> None:
+        self.announced = max(self.announced, time)
+        self.fallback_reference = fallback_reference
+
+    def record_heartbeat(self, server: str, serving: bool, *, time: float) -> None:
+        latest = self.heartbeats | {server: max(time, self.heartbeats.get(server, 0))}
+        self.heartbeats = {name: at for name, at in latest.items() if at > time - SERVER_SECONDS}
         if serving:
             self.last_served = max(self.last_served, time)
 
-    def note_collapse(self, start: float) -> None:
+    def record_arrival(self, time: float) -> None:
+        self.last_prediction = max(self.last_prediction, time)
+
+    def record_row_time(self, time: float) -> None:
+        self.last_row_time = max(self.last_row_time, time)
+
+    def record_input_ids(self) -> None:
+        self.has_input_ids = True
+
+    def record_event_ids(self) -> None:
+        self.has_event_ids = True
+
+    def record_collapse(self, start: float) -> None:
+        """Note that `PredictionCollapse` has been firing from `start` to the latest row."""
         if self.collapses and start <= self.collapses[-1][1]:
             start = min(start, self.collapses.pop()[0])
         self.collapses = [*self.collapses, [start, self.last_row_time]][-MAX_COLLAPSES:]
 
-    def gave_way_to(self, other: Lifecycle, *, same_name: bool) -> bool:
-        """Silence alone replaces nothing, so a lone version that stops keeps its alerts."""
-        if self.last_served and other.last_served > self.last_heard + SERVER_SECONDS:
-            return True
-        return same_name and other.last_prediction > self.last_used + TRAFFIC_SECONDS
+    def start_epoch(self, time: float) -> None:
+        self.epoch = time

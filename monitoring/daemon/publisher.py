@@ -1,54 +1,57 @@
-"""Writes the snapshot from which any worker answers `/status` and `/metrics`."""
+"""Publication of the snapshot from which any worker answers `/status` and `/metrics`."""
 
-import dataclasses
+import copy
 import logging
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import orjson
-
 from evenhand.core.schemas.status import ModelStatus
 from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon import series
 from evenhand.monitoring.daemon.lifecycle import SERVER_SECONDS
-from evenhand.monitoring.daemon.series import Detail
-from evenhand.monitoring.daemon.verdict import as_replaced, summarise
+from evenhand.monitoring.daemon.overall_status import as_replaced, overall_status
+from evenhand.monitoring.daemon.series import SeriesDetail
+from evenhand.monitoring.daemon.version_registry import VersionRegistry
 from evenhand.monitoring.daemon.version_state import VersionState
-from evenhand.monitoring.daemon.versions import Versions
-from evenhand.monitoring.ledger.announcement import describe
-from evenhand.monitoring.ledger.folder import StateFolder, replace
-from evenhand.monitoring.ledger.snapshot import Series, Snapshot, SnapshotFile
-from evenhand.monitoring.ledger.store import Store
-from evenhand.monitoring.ledger.tail import Excerpt
-from evenhand.monitoring.ledger.transport import Source
-from evenhand.monitoring.prometheus.exposition import Samples
+from evenhand.monitoring.ledger.announcement import encode_version
+from evenhand.monitoring.ledger.folder import StateFolder, write_atomically
+from evenhand.monitoring.ledger.journal_reader import JournalSlice
+from evenhand.monitoring.ledger.snapshot import Snapshot, SnapshotFile, VersionSeries
+from evenhand.monitoring.ledger.store import LedgerStore
+from evenhand.monitoring.ledger.transport import Consumer
+from evenhand.monitoring.prometheus.exposition import MetricSamples
 
 logger = logging.getLogger("evenhand")
 
-SOONEST_SECONDS, LATEST_SECONDS = 0.45, 1.95
+MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.45, 1.95
 CPU_SHARE = 0.02
-"""Between those two, snapshots come as often as this share of a core can make them."""
-REPLAY_SECONDS = 30.0
+"""Within those bounds, snapshots are made as often as this share of a core allows."""
+RECOVERY_SECONDS = 30.0
+"""After a crash, publishing waits at most this long for the counters to catch up."""
 MAX_REPLACED = 8
-"""Replaced versions that are shown; older ones still take labels."""
+"""How many replaced versions are shown. Older ones still take labels."""
 
 
-class _Rendered(NamedTuple):
+class _RenderedSeries(NamedTuple):
+    """One version's metrics as text, cached for as long as its status and detail stay the same."""
+
     status: ModelStatus
-    detail: Detail
+    detail: SeriesDetail
     overall: dict[str, str]
     groups: dict[str, str]
 
 
-class Publisher:
+class SnapshotPublisher:
+    """Builds a snapshot of every version's status and metrics, and writes it for the workers."""
+
     def __init__(
         self,
         folder: StateFolder,
         settings: Settings,
-        store: Store,
-        versions: Versions,
-        source: Source,
+        store: LedgerStore,
+        versions: VersionRegistry,
+        consumer: Consumer,
         *,
         server: str,
     ) -> None:
@@ -56,116 +59,132 @@ class Publisher:
         self._settings = settings
         self._store = store
         self._versions = versions
-        self._source = source
+        self._consumer = consumer
         self._server = server
-        self._rendered: dict[int, _Rendered] = {}
-        self._published = self._pause = self._lag = 0.0
+        self._rendered: dict[int, _RenderedSeries] = {}
+        self._published = self._interval = self._lag = 0.0
         self._failing = False
-        self._shown = SnapshotFile(folder.snapshot).read().unsaved
-        self._replay_ends = time.monotonic() + REPLAY_SECONDS
+        self._published_cursors = SnapshotFile(folder.snapshot).read().uncommitted_cursors
+        self._recovery_ends = time.monotonic() + RECOVERY_SECONDS
         for draft in folder.path.glob(f"{folder.snapshot.name}.*.draft"):
             draft.unlink()
 
-    def note(self, excerpts: Sequence[Excerpt]) -> None:
-        """These have just been taken in."""
-        if times := [excerpt.frames[0].time for excerpt in excerpts if excerpt.frames]:
+    def record_lag(self, slices: Sequence[JournalSlice]) -> None:
+        """Record how long the frames that were just ingested had been waiting."""
+        if times := [piece.frames[0].time for piece in slices if piece.frames]:
             self._lag = max(self._lag, time.time() - min(times))
 
     def publish_if_due(self) -> None:
-        changed = any(watch.changed for watch in self._versions)
-        if time.monotonic() >= self._published + (self._pause if changed else LATEST_SECONDS):
+        changed = any(version.changed for version in self._versions)
+        interval = self._interval if changed else MAX_INTERVAL_SECONDS
+        if time.monotonic() >= self._published + interval:
             self.publish()
 
     def publish(self, *, last: bool = False) -> None:
         # After a crash the counters are behind those last shown, until the same frames have been
         # read again. Prometheus would take the dip for a reset, and count everything twice.
-        behind = any(self._store.cursors.get(w, 0) < at for w, at in self._shown.items())
-        if behind and (last or time.monotonic() < self._replay_ends):
+        cursors = self._store.cursors
+        behind = any(cursors.get(writer, 0) < at for writer, at in self._published_cursors.items())
+        if behind and (last or time.monotonic() < self._recovery_ends):
             return
         self._published, started = time.monotonic(), time.process_time()
-        if self._source.on_duty:
-            snapshot = self._snapshot(time.time())
-            self._source.publish(lambda: orjson.dumps(dataclasses.replace(snapshot, series=[])))
+        if self._consumer.is_leader:
+            snapshot = self._build_snapshot(time.time())
+            self._consumer.publish(lambda: copy.replace(snapshot, series=[]).to_json())
         else:
             snapshot = Snapshot(updated=time.time(), standby=True)
         try:
-            replace(self._file, orjson.dumps(snapshot))
+            write_atomically(self._file, snapshot.to_json())
             self._failing = False
         except OSError as error:
             if not self._failing:
                 logger.error("The monitor cannot publish: %s", error.strerror)
             self._failing = True
         cost = time.process_time() - started
-        self._pause = min(max(cost / CPU_SHARE, SOONEST_SECONDS), LATEST_SECONDS)
-        self._shown, self._lag = {}, 0.0
+        self._interval = min(max(cost / CPU_SHARE, MIN_INTERVAL_SECONDS), MAX_INTERVAL_SECONDS)
+        self._published_cursors, self._lag = {}, 0.0
 
-    def _snapshot(self, now: float) -> Snapshot:
+    def _build_snapshot(self, now: float) -> Snapshot:
         ordered = self._versions.ordered()
         # Two versions with one tag and different classes would have the same series.
-        by_tag = {(watch.model.name, watch.model.version): watch for watch in reversed(ordered)}
-        watches = [watch for watch in ordered if watch in by_tag.values()]
-        active = sum(map(self._versions.is_active, watches))
-        watches = watches[: active + MAX_REPLACED]
-        statuses = [watch.status(now) for watch in watches]
-        for watch in set(ordered) - set(watches):
-            watch.changed = False
-        sizes = list(map(series.sizes, watches, statuses, strict=False))
-        details = series.share_out(self._settings.series_budget, sizes, active=active)
+        by_tag = {
+            (version.model.name, version.model.version): version for version in reversed(ordered)
+        }
+        versions = [version for version in ordered if version in by_tag.values()]
+        active = sum(map(self._versions.is_active, versions))
+        versions = versions[: active + MAX_REPLACED]
+        statuses = [version.update_status(now) for version in versions]
+        for version in set(ordered) - set(versions):
+            version.skip_status_update()
+        sizes = list(map(series.series_counts, versions, statuses, strict=False))
+        details = series.allocate_budget(self._settings.series_budget, sizes, active=active)
         self._rendered = {
-            watch.model.key: self._render(watch, status, detail)
-            for watch, status, detail in zip(watches, statuses, details, strict=True)
+            version.model.key: self._render(version, status, detail)
+            for version, status, detail in zip(versions, statuses, details, strict=True)
             if detail
         }
         statuses[active:] = map(as_replaced, statuses[active:])
-        lag = max(self._lag, now - (self._source.cut_off_since or now))
+        lag = max(self._lag, now - (self._consumer.disconnected_since or now))
         horizon = self._store.horizon(now)
-        status = summarise(statuses, updated=now, lag_seconds=lag, horizon_seconds=horizon)
+        status = overall_status(statuses, updated=now, lag_seconds=lag, horizon_seconds=horizon)
         gauges = {
             "monitor_lag_seconds": lag,
             "label_horizon_seconds": horizon,
-            "pending_labels": self._store.labels.waiting,
+            "pending_labels": self._store.labels.pending,
             "ledger_bytes": self._store.size,
             "ledger_limit_bytes": int(self._settings.ledger_bytes),
         }
         return Snapshot(
             updated=now,
             expired_until=self._store.expired_until,
-            foreign_ids=any(watch.life.foreign_ids for watch in ordered),
-            unsaved=self._store.unsaved,
-            versions=[describe(watch.model) for watch in ordered],
+            has_event_ids=any(version.lifecycle.has_event_ids for version in ordered),
+            uncommitted_cursors=self._store.uncommitted_cursors,
+            versions=[encode_version(version.model) for version in ordered],
             status=status.model_dump_json(by_alias=True),
             series=[
-                self._series(watch, statuses[place], gauges | {"model_active": int(place < active)})
-                for place, watch in enumerate(watches)
+                self._series(
+                    version, statuses[place], gauges | {"model_active": int(place < active)}
+                )
+                for place, version in enumerate(versions)
                 if details[place]
             ],
         )
 
-    def _render(self, watch: VersionState, status: ModelStatus, detail: Detail) -> _Rendered:
-        held = self._rendered.get(watch.model.key)
-        if held and held.status is status and held.detail == detail:
-            return held
-        overall, groups = series.overall(watch, status), series.by_group(watch, status, detail)
-        return _Rendered(status, detail, overall.families(), groups.families())
+    def _render(
+        self, version: VersionState, status: ModelStatus, detail: SeriesDetail
+    ) -> _RenderedSeries:
+        cached = self._rendered.get(version.model.key)
+        if cached and cached.status is status and cached.detail == detail:
+            return cached
+        overall, groups = series.overall(version, status), series.by_group(version, status, detail)
+        return _RenderedSeries(status, detail, overall.families(), groups.families())
 
-    def _series(self, watch: VersionState, status: ModelStatus, gauges: dict[str, float]) -> Series:
-        _, detail, overall, groups = self._rendered[watch.model.key]
-        samples = Samples(watch.model)
+    def _series(
+        self, version: VersionState, status: ModelStatus, gauges: dict[str, float]
+    ) -> VersionSeries:
+        _, detail, overall, groups = self._rendered[version.model.key]
+        samples = MetricSamples(version.model)
         for family, value in gauges.items():
             samples.add(family, value)
         samples.add("series_detail", int(detail))
         states = [
             (one.alert, one.attribute, one.group, one.state)
             for one in status.states
-            if detail >= Detail.GROUPS or not one.attribute or one.state == "firing"
+            if detail >= SeriesDetail.GROUPS or not one.attribute or one.state == "firing"
         ]
-        owner = self._owner(watch)
-        return Series(watch.model.key, owner, overall | samples.families(), groups, [*states])
+        owner = self._owner(version)
+        return VersionSeries(
+            version.model.key, owner, overall | samples.families(), groups, [*states]
+        )
 
-    def _owner(self, watch: VersionState) -> str:
-        """Several servers may share a folder. A replica exports none of the monitor's series."""
-        own = max((other.life.servers.get(self._server, 0) for other in self._versions), default=0)
-        live = sorted(n for n, at in watch.life.servers.items() if at > own - SERVER_SECONDS)
+    def _owner(self, version: VersionState) -> str:
+        """The one server, of those that share the folder, that exports this version's series.
+
+        A replica exports none of the monitor's series.
+        """
+        own = max((v.lifecycle.heartbeats.get(self._server, 0) for v in self._versions), default=0)
+        heartbeats = version.lifecycle.heartbeats
+        live = sorted(server for server, at in heartbeats.items() if at > own - SERVER_SECONDS)
         if self._settings.redis_url or self._server in live or not live:
             return self._server
         return live[0]

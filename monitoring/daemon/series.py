@@ -5,40 +5,48 @@ from enum import IntEnum
 
 from evenhand.core.schemas.figures import Performance, Rate
 from evenhand.core.schemas.status import ModelStatus
-from evenhand.monitoring.daemon.tallies import (
+from evenhand.monitoring.daemon.counters import (
     ERRORS,
     EVERYONE,
     LABELS,
     OUTCOMES,
     PREDICTIONS,
-    Tallies,
+    VersionCounters,
 )
 from evenhand.monitoring.daemon.version_state import VersionState
-from evenhand.monitoring.prometheus.exposition import Samples, label
+from evenhand.monitoring.prometheus.exposition import MetricSamples, label
 
 COUNTERS = {"predictions": PREDICTIONS, "labels": LABELS, "errors": ERRORS}
-PLAIN = ("label_corrections", "refused_inputs", "retries", "monitor_failures")
+SCALARS = ("label_corrections", "refused_inputs", "retries", "monitor_failures")
 
 
-class Detail(IntEnum):
+class SeriesDetail(IntEnum):
+    """How much of a version's metrics is exported. Each level includes those below it."""
+
     NOTHING = 0
     OVERALL = 1
-    """And those alerts on groups that are firing."""
+    """Series for all traffic, and the alerts on groups that are firing."""
     GROUPS = 2
     CLASSES = 3
     """Group series with their `class`."""
 
 
-def share_out(budget: int, sizes: Sequence[Sequence[int]], *, active: int) -> list[Detail]:
-    """How much of each version fits, given their `sizes` in order; the first ones are `active`.
+def allocate_budget(
+    budget: int, sizes: Sequence[Sequence[int]], *, active: int
+) -> list[SeriesDetail]:
+    """The level of detail at which each version fits within the series budget.
 
-    Whatever the budget, every active version has its overall series and the first has its groups.
+    `sizes` has each version's `series_counts`, with the `active` ones first. Whatever the budget,
+    every active version has its overall series and the first has its groups.
     """
-    given = [Detail.OVERALL if place < active else Detail.NOTHING for place in range(len(sizes))]
-    given[:1] = [Detail.GROUPS] * bool(sizes)
+    given = [
+        SeriesDetail.OVERALL if place < active else SeriesDetail.NOTHING
+        for place in range(len(sizes))
+    ]
+    given[:1] = [SeriesDetail.GROUPS] * bool(sizes)
     left = budget - sum(size[detail] for size, detail in zip(sizes, given, strict=True))
     for places in (range(active), range(active, len(sizes))):
-        for detail in (Detail.OVERALL, Detail.GROUPS, Detail.CLASSES):
+        for detail in (SeriesDetail.OVERALL, SeriesDetail.GROUPS, SeriesDetail.CLASSES):
             for place in places:
                 more = sizes[place][detail] - sizes[place][given[place]]
                 if given[place] < detail and more <= left:
@@ -46,10 +54,13 @@ def share_out(budget: int, sizes: Sequence[Sequence[int]], *, active: int) -> li
     return given
 
 
-def sizes(watch: VersionState, status: ModelStatus) -> list[int]:
-    """The most series at each `Detail`. Figures count even while they have no evidence, so that
-    the first labels do not change what is exported."""
-    classes, counts = len(watch.codes), watch.tallies.counts
+def series_counts(version: VersionState, status: ModelStatus) -> list[int]:
+    """An upper bound on the number of series at each `SeriesDetail`.
+
+    Figures count even while they have no evidence, so that the first labels do not change what is
+    exported.
+    """
+    classes, counts = len(version.codes), version.counters.counts
     groups = sum(map(len, counts.values())) - 1
     on_groups = [state.state for state in status.states if state.attribute]
     whole = 8 * classes + 30 + 4 * (len(status.states) - len(on_groups))
@@ -57,24 +68,24 @@ def sizes(watch: VersionState, status: ModelStatus) -> list[int]:
     return [0, whole + on_groups.count("firing"), plain, plain + groups * (5 * classes - 3)]
 
 
-def overall(watch: VersionState, status: ModelStatus) -> Samples:
-    samples, tallies, figures = Samples(watch.model), watch.tallies, status.figures
-    for code, name in enumerate(watch.model.classes):
+def overall(version: VersionState, status: ModelStatus) -> MetricSamples:
+    samples, counters, figures = MetricSamples(version.model), version.counters, status.figures
+    for code, name in enumerate(version.model.classes):
         own = label("class", name)
         for family, kind in COUNTERS.items():
-            samples.add(f"{family}_total", int(tallies.counts[EVERYONE][0, kind, code]), own)
-        samples.add("reports_total", int(tallies.reports[code]), own)
+            samples.add(f"{family}_total", int(counters.counts[EVERYONE][0, kind, code]), own)
+        samples.add("reports_total", int(counters.reports[code]), own)
         found = figures.classes.get(name)
         share = _estimate(found.share if found else None) or 0.0
         samples.add("class_ratio", share if figures.predictions else None, own)
         samples.add("recall_ratio", _estimate(found.recall if found else None), own)
         samples.add("reference_class_ratio", status.reference.shares.get(name, 0.0), own)
         samples.add("reference_recall_ratio", status.reference.recall.get(name), own)
-    for name in PLAIN:
-        samples.add(f"{name}_total", tallies.plain[name])
+    for name in SCALARS:
+        samples.add(f"{name}_total", counters.scalars[name])
     for outcome in OUTCOMES:
-        samples.add("feedback_total", tallies.plain[outcome], label("outcome", outcome))
-    samples.add("unusable_inputs_total", int(tallies.unusable[EVERYONE][0]))
+        samples.add("feedback_total", counters.scalars[outcome], label("outcome", outcome))
+    samples.add("unusable_inputs_total", int(counters.unusable[EVERYONE][0]))
     _add_bounds(samples, "accuracy_ratio", figures.accuracy, "")
     samples.add("balanced_accuracy_ratio", figures.balanced_accuracy)
     samples.add("worst_recall_ratio", _estimate(figures.worst_recall))
@@ -82,16 +93,18 @@ def overall(watch: VersionState, status: ModelStatus) -> Samples:
     samples.add("label_coverage_ratio", figures.label_coverage)
     samples.add("labels_suspect", int(figures.label_warning is not None))
     samples.add("reference_accuracy_ratio", status.reference.accuracy)
-    samples.add("last_prediction_timestamp_seconds", watch.life.last_prediction or None)
+    samples.add("last_prediction_timestamp_seconds", version.lifecycle.last_prediction or None)
     return samples
 
 
-def by_group(watch: VersionState, status: ModelStatus, detail: Detail) -> Samples:
-    samples = Samples(watch.model)
-    names = watch.model.classes if detail == Detail.CLASSES else ()
-    for attribute, groups in watch.tallies.groups.values.items() if detail >= Detail.GROUPS else ():
+def by_group(version: VersionState, status: ModelStatus, detail: SeriesDetail) -> MetricSamples:
+    samples = MetricSamples(version.model)
+    names = version.model.classes if detail == SeriesDetail.CLASSES else ()
+    for attribute, groups in (
+        version.counters.groups.values.items() if detail >= SeriesDetail.GROUPS else ()
+    ):
         scopes = [label("attribute", attribute) + label("group", group) for group in groups]
-        _add_counters(samples, watch.tallies, attribute, scopes, names)
+        _add_counters(samples, version.counters, attribute, scopes, names)
         if figures := status.figures.attributes.get(attribute):
             for group, scope in zip(groups, scopes, strict=True):
                 if performance := figures.groups.get(group):
@@ -107,18 +120,22 @@ def by_group(watch: VersionState, status: ModelStatus, detail: Detail) -> Sample
 
 
 def _add_counters(
-    samples: Samples, tallies: Tallies, attribute: str, scopes: list[str], classes: Sequence[str]
+    samples: MetricSamples,
+    counters: VersionCounters,
+    attribute: str,
+    scopes: list[str],
+    classes: Sequence[str],
 ) -> None:
-    counts = tallies.counts[attribute]
+    counts = counters.counts[attribute]
     counts = counts if classes else counts.sum(axis=2, keepdims=True)
     ends = [label("class", name) for name in classes] or [""]
     cells = [scope + end for scope in scopes for end in ends]
     for family, kind in COUNTERS.items():
         samples.add_all(f"group_{family}_total", counts[:, kind].ravel().tolist(), cells)
-    samples.add_all("group_unusable_inputs_total", tallies.unusable[attribute].tolist(), scopes)
+    samples.add_all("group_unusable_inputs_total", counters.unusable[attribute].tolist(), scopes)
 
 
-def _add_figures(samples: Samples, group: Performance, scope: str, *, classes: bool) -> None:
+def _add_figures(samples: MetricSamples, group: Performance, scope: str, *, classes: bool) -> None:
     _add_bounds(samples, "group_error_ratio", group.error, scope)
     samples.add("group_label_coverage_ratio", group.label_coverage, scope)
     for name, figures in group.classes.items() if classes else ():
@@ -127,7 +144,7 @@ def _add_figures(samples: Samples, group: Performance, scope: str, *, classes: b
         samples.add("group_false_positive_ratio", _estimate(figures.false_positive_rate), own)
 
 
-def _add_bounds(samples: Samples, family: str, rate: Rate | None, scope: str) -> None:
+def _add_bounds(samples: MetricSamples, family: str, rate: Rate | None, scope: str) -> None:
     for bound in ("estimate", "lower", "upper") if rate else ():
         samples.add(family, getattr(rate, bound), scope + label("bound", bound))
 

@@ -1,3 +1,5 @@
+"""Rewrites the dashboards' JSON files."""
+
 from evenhand.monitoring.grafana.boards import FOLDER, documents
 
 for name, text in documents().items():

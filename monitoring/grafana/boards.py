@@ -25,25 +25,29 @@ def documents() -> dict[str, str]:
     """Each dashboard's text, by the name of its file."""
     versions = series("predictions_total")
     boards = {
-        "health": _board(
+        "health": _dashboard(
             "Service health", "Requests, latency, the monitor and its ledger.", health_panels()
         ),
-        "classes": _board(
+        "classes": _dashboard(
             "Class mix and collapse",
             "What the model answers, beside its reference.",
             class_panels(),
         ),
-        "fairness": _board(
+        "fairness": _dashboard(
             "Fairness", "Errors by group. Prometheus must scrape with a token.", fairness_panels()
         ).with_variable(
-            _choice("attribute", series("group_predictions_total")).multi(True).include_all(True)
+            _query_variable("attribute", series("group_predictions_total"))
+            .multi(True)
+            .include_all(True)
         ),
-        "versions": _board(
+        "versions": _dashboard(
             "One version against another", "For a rollout or a rollback.", version_panels()
         )
-        .with_variable(_choice("baseline", versions, label="version"))
+        .with_variable(_query_variable("baseline", versions, label="version"))
         .with_variable(
-            _choice("candidate", versions, label="version").sort(VariableSort.ALPHABETICAL_DESC)
+            _query_variable("candidate", versions, label="version").sort(
+                VariableSort.ALPHABETICAL_DESC
+            )
         ),
     }
     encoder = JSONEncoder(sort_keys=True, indent=2)
@@ -53,7 +57,7 @@ def documents() -> dict[str, str]:
     }
 
 
-def _board(title: str, description: str, panels: list[Panel]) -> dashboard.Dashboard:
+def _dashboard(title: str, description: str, panels: list[Panel]) -> dashboard.Dashboard:
     siblings = (
         dashboard.DashboardLink("Evenhand")
         .type(DashboardLinkType.DASHBOARDS)
@@ -72,15 +76,15 @@ def _board(title: str, description: str, panels: list[Panel]) -> dashboard.Dashb
         .tooltip(DashboardCursorSync.CROSSHAIR)
         .link(siblings)
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
-        .with_variable(_choice("job", f"{{{either}}}").multi(True).include_all(True))
-        .with_variable(_choice("model", f'{{{either}, job=~"$job"}}'))
+        .with_variable(_query_variable("job", f"{{{either}}}").multi(True).include_all(True))
+        .with_variable(_query_variable("model", f'{{{either}, job=~"$job"}}'))
     )
     for number, panel in enumerate(panels, start=1):
         board.with_panel(panel.id(number))
     return board
 
 
-def _choice(name: str, among: str, *, label: str = "") -> dashboard.QueryVariable:
+def _query_variable(name: str, among: str, *, label: str = "") -> dashboard.QueryVariable:
     return (
         dashboard.QueryVariable(name)
         .datasource(DATASOURCE)

@@ -1,7 +1,13 @@
-"""Class mix and collapse: what does the model answer, and is it still right?"""
+"""The dashboard of class mix and collapse: what the model predicts, and how often it is right."""
 
-from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, lines, number
-from evenhand.monitoring.grafana.queries import CHOSEN, latest, series, shares
+from evenhand.monitoring.grafana.panels import (
+    PERCENT_UNIT,
+    Panel,
+    alert_timeline_panel,
+    stat_panel,
+    time_series_panel,
+)
+from evenhand.monitoring.grafana.queries import SELECTOR, latest, series, shares
 
 ESTIMATE = 'bound="estimate"'
 
@@ -12,44 +18,59 @@ def class_panels() -> list[Panel]:
     firing = series("alert_state", 'state="firing", alert!="ClassMixDrift"')
     accuracy = latest("accuracy_ratio", ESTIMATE)
     return [
-        number(
+        stat_panel(
             "Alerts on",
             "Warnings and collapses, overall or in a group.",
             "none",
             f"sum({firing})",
             red_from=1,
         ),
-        number(
-            "Largest class", "Its share of the predictions.", SHARE, f"max({live})", red_from=0.9
+        stat_panel(
+            "Largest class",
+            "Its share of the predictions.",
+            PERCENT_UNIT,
+            f"max({live})",
+            red_from=0.9,
         ),
-        number("Accuracy", "On recent labels. A stereotype can score well here.", SHARE, accuracy),
-        number(
+        stat_panel(
+            "Accuracy",
+            "On recent labels. A stereotype can score well here.",
+            PERCENT_UNIT,
+            accuracy,
+        ),
+        stat_panel(
             "Balanced accuracy",
             "The mean of the classes' recalls.",
-            SHARE,
+            PERCENT_UNIT,
             latest("balanced_accuracy_ratio"),
         ),
-        number(
-            "Worst recall", "Of the class that is missed most.", SHARE, latest("worst_recall_ratio")
+        stat_panel(
+            "Worst recall",
+            "Of the class that is missed most.",
+            PERCENT_UNIT,
+            latest("worst_recall_ratio"),
         ),
-        number(
-            "Label coverage", "Labels for each prediction.", SHARE, latest("label_coverage_ratio")
+        stat_panel(
+            "Label coverage",
+            "Labels for each prediction.",
+            PERCENT_UNIT,
+            latest("label_coverage_ratio"),
         ),
-        alert_states("Alerts on all traffic", f'{CHOSEN}, group=""', by=("alert",)),
-        lines(
+        alert_timeline_panel("Alerts on all traffic", f'{SELECTOR}, group=""', by=("alert",)),
+        time_series_panel(
             "Class mix",
             "Each class's share of the predictions. In a collapse, a band or two fill the chart.",
-            SHARE,
+            PERCENT_UNIT,
             {"{{class}}": live},
             stacked=True,
         ).max(1),
-        lines(
+        time_series_panel(
             "Class mix against the reference",
             "Each class's share less its share in the reference.",
-            SHARE,
+            PERCENT_UNIT,
             {"{{class}}": f"{live} - {reference}"},
         ),
-        lines(
+        time_series_panel(
             "Classes in effective use",
             "One over the sum of the squared shares: the number of classes if all are used"
             " equally, and 1 if one takes everything.",
@@ -57,11 +78,11 @@ def class_panels() -> list[Panel]:
             {"live": f"1 / sum(({live}) ^ 2)", "reference": f"1 / sum({reference} ^ 2)"},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Accuracy",
             "On recent labels, with a 95% interval. The estimate without labels is withdrawn while"
             " the model is degraded.",
-            SHARE,
+            PERCENT_UNIT,
             {
                 "labelled": accuracy,
                 "{{bound}} bound": latest("accuracy_ratio", 'bound!="estimate"', by="bound"),
@@ -70,10 +91,10 @@ def class_panels() -> list[Panel]:
             },
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Recall against the reference",
             "Each class's recall on recent labels, less its recall in the reference.",
-            SHARE,
+            PERCENT_UNIT,
             {
                 "{{class}}": f"{latest('recall_ratio', by='class')}"
                 f" - {latest('reference_recall_ratio', by='class')}"

@@ -1,7 +1,13 @@
-"""Fairness: does the model fail one group more than the others?"""
+"""The fairness dashboard: whether the model fails one group more than the others."""
 
-from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, bars, lines
-from evenhand.monitoring.grafana.queries import CHOSEN, latest, rate, shares
+from evenhand.monitoring.grafana.panels import (
+    PERCENT_UNIT,
+    Panel,
+    alert_timeline_panel,
+    bar_gauge_panel,
+    time_series_panel,
+)
+from evenhand.monitoring.grafana.queries import SELECTOR, latest, rate, shares
 
 ATTRIBUTE = 'attribute=~"$attribute"'
 GROUP = "attribute, group"
@@ -16,69 +22,69 @@ def fairness_panels() -> list[Panel]:
     recall = latest("group_recall_ratio", ATTRIBUTE, by=f"{GROUP}, class")
     false_positives = latest("group_false_positive_ratio", ATTRIBUTE, by=f"{GROUP}, class")
     return [
-        alert_states(
+        alert_timeline_panel(
             "Alerts on groups",
-            f'{CHOSEN}, {ATTRIBUTE}, group!=""',
+            f'{SELECTOR}, {ATTRIBUTE}, group!=""',
             by=("attribute", "group", "alert"),
         ).height(12),
-        lines(
+        time_series_panel(
             "Error rate",
             "On recent labels. Groups differ in class mix and classes in difficulty, so a gap here"
             " is not yet a wrong: GroupErrorGap compares them at a common mix.",
-            SHARE,
+            PERCENT_UNIT,
             {NAME: errors("estimate")},
         ),
-        lines(
+        time_series_panel(
             "Error rate: 95% intervals",
             "They stay valid however often they are looked at. Few labels make a wide one.",
-            SHARE,
+            PERCENT_UNIT,
             {f"{NAME} {bound} bound": errors(bound) for bound in ("lower", "upper")},
         ),
-        lines(
+        time_series_panel(
             "Widest gap between two groups",
             "In error rate, in a class's share (demographic parity), and in a class's recall or"
             " false-positive rate (equalized odds).",
-            SHARE,
+            PERCENT_UNIT,
             {"{{attribute}} {{gap}}": latest("group_gap_ratio", ATTRIBUTE, by="attribute, gap")},
         ),
-        lines(
+        time_series_panel(
             "Largest class in each group",
             "Its share of the group's predictions. It shows a collapse with no labels.",
-            SHARE,
+            PERCENT_UNIT,
             {NAME: f"max by ({GROUP}) ({mix})"},
         ),
-        bars(
+        bar_gauge_panel(
             "Lowest recalls",
             "The ten pairs of group and class that are missed most, however few their labels.",
-            SHARE,
+            PERCENT_UNIT,
             NAME + " {{class}}",
             f"sort(bottomk(10, {recall}))",
         ).max(1),
-        bars(
+        bar_gauge_panel(
             "Highest false-positive rates",
             "The ten pairs of group and class that are answered wrongly most.",
-            SHARE,
+            PERCENT_UNIT,
             NAME + " {{class}}",
             f"sort_desc(topk(10, {false_positives}))",
         ).max(1),
-        lines(
+        time_series_panel(
             "Predictions",
             "A group that falls silent may have a dead camera.",
             "ops",
             {NAME: rate("group_predictions_total", ATTRIBUTE, by=GROUP)},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Unusable inputs",
             "A detector that misses one group's faces shows here, and in no error rate.",
             "ops",
             {NAME: rate("group_unusable_inputs_total", ATTRIBUTE, by=GROUP)},
             width=8,
         ),
-        bars(
+        bar_gauge_panel(
             "Label coverage",
             "Labels for each prediction. A group with few labels can be failed unseen.",
-            SHARE,
+            PERCENT_UNIT,
             NAME,
             latest("group_label_coverage_ratio", ATTRIBUTE, by=GROUP),
             width=8,

@@ -1,7 +1,7 @@
-"""Service health: is it answering, quickly, and is the monitor keeping up?"""
+"""The service health dashboard: errors, latency, and whether the monitor keeps up."""
 
-from evenhand.monitoring.grafana.panels import SHARE, Panel, lines, number
-from evenhand.monitoring.grafana.queries import CHOSEN, latency, rate, series
+from evenhand.monitoring.grafana.panels import PERCENT_UNIT, Panel, stat_panel, time_series_panel
+from evenhand.monitoring.grafana.queries import SELECTOR, latency, rate, series
 
 REQUESTS = "http_request_duration_seconds_count"
 WORK = 'route=~"/predict.*|/events|/feedback"'
@@ -13,46 +13,52 @@ def health_panels() -> list[Panel]:
     shed = rate(REQUESTS, f'{WORK}, status="503"')
     answered = f'{WORK}, status="200"'
     updated = series("monitor_updated_timestamp_seconds")
-    disk = f'{{__name__=~"evenhand_(ledger|ledger_limit|buffered)_bytes", {CHOSEN}}}'
+    disk = f'{{__name__=~"evenhand_(ledger|ledger_limit|buffered)_bytes", {SELECTOR}}}'
     return [
-        number(
+        stat_panel(
             "Targets up",
             "Servers and monitors that answer a scrape.",
             "none",
             'sum(up{job=~"$job"})',
         ),
-        number("Predictions", "As the monitor has counted them.", "ops", rate("predictions_total")),
-        number(
+        stat_panel(
+            "Predictions", "As the monitor has counted them.", "ops", rate("predictions_total")
+        ),
+        stat_panel(
             "Errors",
             "Requests that ended in a server error.",
-            SHARE,
+            PERCENT_UNIT,
             f"{failed} / {all_work}",
             red_from=0.01,
         ),
-        number(
-            "Shed", "Requests turned away with 503.", SHARE, f"{shed} / {all_work}", red_from=0.01
+        stat_panel(
+            "Shed",
+            "Requests turned away with 503.",
+            PERCENT_UNIT,
+            f"{shed} / {all_work}",
+            red_from=0.01,
         ),
-        number(
+        stat_panel(
             "Monitor last spoke",
             "It reports even when there is no traffic.",
             "s",
             f"time() - min({updated})",
             red_from=60,
         ),
-        number(
+        stat_panel(
             "Label horizon",
             "How old a prediction may be and still take a label.",
             "s",
             f"min({series('label_horizon_seconds')})",
         ),
-        lines(
+        time_series_panel(
             "Requests",
             "By route and status, without probes and scrapes. 4xx is the caller's mistake.",
             "reqps",
             {"{{route}} {{status}}": f"{rate(REQUESTS, WORK, by='route, status')} > 0"},
             stacked=True,
         ),
-        lines(
+        time_series_panel(
             "Latency",
             "From a request's headers to its answer, for those that succeeded.",
             "s",
@@ -61,14 +67,14 @@ def health_panels() -> list[Panel]:
                 "{{route}} p99": f"{latency(0.99, answered, by='route')} > 0",
             },
         ),
-        lines(
+        time_series_panel(
             "Requests by server",
             "Uneven lines point at the load balancer or at one sick server.",
             "reqps",
             {"{{instance}}": rate(REQUESTS, WORK, by="instance")},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Inputs and answers that went wrong",
             "Unusable inputs are blank, silent, faceless or refused. The monitor never sees an"
             " unrecorded prediction.",
@@ -79,7 +85,7 @@ def health_panels() -> list[Panel]:
             },
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Feedback",
             "Labels by what became of them. A pending one waits for its prediction.",
             "ops",
@@ -87,13 +93,13 @@ def health_panels() -> list[Panel]:
             width=8,
             stacked=True,
         ),
-        lines(
+        time_series_panel(
             "Monitor lag",
             "The age of the oldest event that the monitor has not read.",
             "s",
             {"{{instance}}": f"max by (instance) ({series('monitor_lag_seconds')})"},
         ),
-        lines(
+        time_series_panel(
             "Disk",
             "The ledger against its limit and, with Redis, what replicas have yet to publish.",
             "bytes",

@@ -22,15 +22,15 @@ from grafana_foundation_sdk.models.dashboard import (
     ValueMappingResult,
 )
 
-Panel = timeseries.Panel | stat.Panel | bargauge.Panel | statetimeline.Panel
+type Panel = timeseries.Panel | stat.Panel | bargauge.Panel | statetimeline.Panel
 
 DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
-SHARE = "percentunit"
+PERCENT_UNIT = "percentunit"
 STATES = {"stale": "#6e7079", "insufficient": "#8ab8ff", "ok": "green", "firing": "red"}
-"""With their colours. Where series are joined, a later state hides an earlier one."""
+"""The alert states and their colours. In merged series, a later state hides an earlier one."""
 
 
-def lines(
+def time_series_panel(
     title: str,
     description: str,
     unit: str,
@@ -68,7 +68,7 @@ def lines(
     return panel
 
 
-def number(
+def stat_panel(
     title: str, description: str, unit: str, query: str, *, red_from: float | None = None
 ) -> stat.Panel:
     """The present value. It is coloured only where there is a limit to be within."""
@@ -91,7 +91,7 @@ def number(
     )
 
 
-def bars(
+def bar_gauge_panel(
     title: str, description: str, unit: str, legend: str, query: str, *, width: int = 12
 ) -> bargauge.Panel:
     """The present value of each series."""
@@ -112,7 +112,7 @@ def bars(
     )
 
 
-def alert_states(title: str, selector: str, *, by: tuple[str, ...]) -> statetimeline.Panel:
+def alert_timeline_panel(title: str, selector: str, *, by: tuple[str, ...]) -> statetimeline.Panel:
     """A band for each alert, coloured by the monitor's state."""
     numbered = dict(enumerate(STATES))
     query = " or ".join(

@@ -1,20 +1,23 @@
-"""PromQL that follows a dashboard's variables. `where` is more label matchers."""
+"""Builders of PromQL queries that follow a dashboard's variables.
 
-CHOSEN = 'job=~"$job", model="$model"'
+In each, `where` holds further label matchers.
+"""
+
+SELECTOR = 'job=~"$job", model="$model"'
 
 
 def series(metric: str, where: str = "") -> str:
-    return f"evenhand_{metric}{{{CHOSEN}{where and ', '}{where}}}"
+    return f"evenhand_{metric}{{{SELECTOR}{where and ', '}{where}}}"
 
 
 def rate(counter: str, where: str = "", *, by: str = "") -> str:
-    return _joined("sum", by, f"rate({series(counter, where)}[$__rate_interval])")
+    return _aggregate("sum", by, f"rate({series(counter, where)}[$__rate_interval])")
 
 
 def latest(gauge: str, where: str = "", *, by: str = "") -> str:
     """A figure of the versions in use. A replaced version keeps its last one, which is left out."""
     in_use = f"on (job, instance, model, version) {series('model_active')} == 1"
-    return _joined("avg", by, f"{series(gauge, where)} and {in_use}")
+    return _aggregate("avg", by, f"{series(gauge, where)} and {in_use}")
 
 
 def shares(counter: str, where: str = "", *, within: str = "") -> str:
@@ -28,5 +31,5 @@ def latency(quantile: float, where: str, *, by: str) -> str:
     return f"histogram_quantile({quantile}, {buckets})"
 
 
-def _joined(how: str, by: str, expression: str) -> str:
+def _aggregate(how: str, by: str, expression: str) -> str:
     return f"{how} by ({by}) ({expression})" if by else f"{how}({expression})"

@@ -1,8 +1,13 @@
-"""One version against another, during a rollout or after it."""
+"""The dashboard that compares one version with another, during a rollout or after it."""
 
 from evenhand.monitoring.grafana.health import WORK
-from evenhand.monitoring.grafana.panels import SHARE, Panel, alert_states, lines
-from evenhand.monitoring.grafana.queries import CHOSEN, latency, rate, series, shares
+from evenhand.monitoring.grafana.panels import (
+    PERCENT_UNIT,
+    Panel,
+    alert_timeline_panel,
+    time_series_panel,
+)
+from evenhand.monitoring.grafana.queries import SELECTOR, latency, rate, series, shares
 
 # Backticks, since a quoted PromQL string would swallow the backslashes that `:regex` adds.
 BOTH = "version=~`${baseline:regex}|${candidate:regex}`"
@@ -22,10 +27,10 @@ def version_panels() -> list[Panel]:
     mix = shares("predictions_total", BOTH, within="version")
     slowest = latency(0.99, f'{WORK}, status="200", {BOTH}', by="version")
     return [
-        alert_states(
-            "Alerts on all traffic", f'{CHOSEN}, {BOTH}, group=""', by=("alert", "version")
+        alert_timeline_panel(
+            "Alerts on all traffic", f'{SELECTOR}, {BOTH}, group=""', by=("alert", "version")
         ).height(11),
-        lines(
+        time_series_panel(
             "Predictions",
             "How the traffic is split.",
             "ops",
@@ -33,59 +38,59 @@ def version_panels() -> list[Panel]:
             width=8,
             stacked=True,
         ),
-        lines(
+        time_series_panel(
             "Largest class",
             "Its share of the predictions.",
-            SHARE,
+            PERCENT_UNIT,
             {"{{version}}": f"max by (version) ({mix})"},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Latency",
             "The 99th percentile of requests that succeeded.",
             "s",
             {"{{version}}": f"{slowest} > 0"},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Accuracy",
             "On each version's latest labels. A replaced version keeps its last figure.",
-            SHARE,
+            PERCENT_UNIT,
             figure("accuracy_ratio", estimate),
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Balanced accuracy",
             "The mean of the classes' recalls.",
-            SHARE,
+            PERCENT_UNIT,
             figure("balanced_accuracy_ratio"),
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Worst recall",
             "Of the class that is missed most.",
-            SHARE,
+            PERCENT_UNIT,
             figure("worst_recall_ratio"),
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Change in class mix",
             "Each class's recent share under the candidate, less that under the baseline.",
-            SHARE,
+            PERCENT_UNIT,
             {"{{class}}": change("class_ratio", by="class")},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Change in recall",
             "Below zero, the candidate misses that class more often.",
-            SHARE,
+            PERCENT_UNIT,
             {"{{class}}": change("recall_ratio", by="class")},
             width=8,
         ),
-        lines(
+        time_series_panel(
             "Change in error rate by group",
             "Above zero, the candidate fails that group more often.",
-            SHARE,
+            PERCENT_UNIT,
             {
                 "{{attribute}}={{group}}": change(
                     "group_error_ratio", estimate, by="attribute, group"

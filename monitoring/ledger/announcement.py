@@ -1,4 +1,4 @@
-"""How a worker tells the monitor about a model version."""
+"""The message by which a worker registers a model version with the monitor."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,15 +13,17 @@ from evenhand.monitoring.ledger.arrays import pack_log
 
 @dataclass(frozen=True, slots=True)
 class Announcement:
+    """A model version and its reference, as a journal carries them."""
+
     model: ModelVersion
     reference: bytes
-    """A packed log."""
-    borrowed: bool = False
-    """The reference is another version's, so it never replaces one of this version's own."""
+    """A `PredictionLog`, packed by `pack_log`."""
+    fallback_reference: bool = False
+    """Whether the reference is another version's. If so, it never replaces this version's own."""
 
     @classmethod
     def of(cls, model: ModelVersion, reference: PredictionLog) -> Self:
-        """A log's subjects are hashed without a key, so they are stored as mere numbers."""
+        """Subjects are replaced by plain numbers, since a log hashes their names without a key."""
         if (subjects := reference.subject) is not None:
             _, first, places = np.unique(subjects, return_index=True, return_inverse=True)
             numbers = np.where(subjects == 0, 0, first[places] + 1).astype(np.uint64)
@@ -29,18 +31,19 @@ class Announcement:
         return cls(model, pack_log(reference))
 
     def pack(self) -> tuple[bytes, bytes]:
-        return self.reference, orjson.dumps([describe(self.model), self.borrowed])
+        return self.reference, orjson.dumps([encode_version(self.model), self.fallback_reference])
 
     @classmethod
     def unpack(cls, binary: bytes, text: bytes) -> Self:
-        model, borrowed = orjson.loads(text)
-        return cls(described(model), binary, borrowed)
+        model, fallback_reference = orjson.loads(text)
+        return cls(decode_version(model), binary, fallback_reference)
 
 
-def describe(model: ModelVersion) -> list[Any]:
+def encode_version(model: ModelVersion) -> list[Any]:
+    """A model version as the JSON list that journals, snapshots and the database hold."""
     return [model.name, model.version, model.classes, dict(model.aliases)]
 
 
-def described(fields: list[Any]) -> ModelVersion:
+def decode_version(fields: list[Any]) -> ModelVersion:
     name, version, classes, aliases = fields
     return ModelVersion(name, version, tuple(classes), aliases)

@@ -1,13 +1,15 @@
 """The ledger's SQLite file. Only the monitor opens it.
 
 Rows, labels, counters, alert state and the journals' cursors all change in one transaction,
-which stays open for a few seconds. After a crash the monitor therefore finds an earlier moment
-whole, and reads the journals again from there: nothing is lost and nothing counts twice.
+which stays open for a few seconds. After a crash the monitor therefore finds a consistent earlier
+state, and reads the journals again from there: nothing is lost and nothing counts twice.
 """
 
 import sqlite3
 from pathlib import Path
 
+# The names are those of ledger format 1. `lives` holds each version's `Lifecycle`, `watches` its
+# counters and statistics, and `waiting` the pending labels. `era` is a `Lifecycle.epoch`.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS cursors (
     writer TEXT PRIMARY KEY, position INTEGER, moved REAL) WITHOUT ROWID;
@@ -51,7 +53,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def used_bytes(database: sqlite3.Connection) -> int:
-    """Without the free pages, which are reused before the file grows."""
+    """The database's size without its free pages, which are reused before the file grows."""
     pages, free, size = (
         database.execute(f"PRAGMA {name}").fetchone()[0]
         for name in ("page_count", "freelist_count", "page_size")

@@ -1,4 +1,4 @@
-"""The state folder. Everything made in it is private to its owner."""
+"""The state folder, and the file locks and atomic writes used in it."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 
 FORMAT = 1
-"""Covers every file in the folder, and every entry in Redis."""
+"""The version of the format of every file in the folder, and of every entry in Redis."""
 
 
 def require_format(found: bytes, *, of: str) -> None:
@@ -23,6 +23,11 @@ def require_format(found: bytes, *, of: str) -> None:
 
 
 class StateFolder:
+    """The paths in the state folder, which it creates if need be.
+
+    Everything in the folder is private to its owner.
+    """
+
     def __init__(self, settings: Settings) -> None:
         root = settings.state.expanduser().resolve()
         # Journals bound for Redis must not be read, and then deleted, by a monitor without it.
@@ -50,7 +55,7 @@ class StateFolder:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (self.path / name).exists():
-                replace(self.path / name, content(), sync=True)
+                write_atomically(self.path / name, content(), sync=True)
             return (self.path / name).read_bytes()
         finally:
             os.close(lock)
@@ -66,7 +71,7 @@ def try_lock(descriptor: int) -> bool:
 
 
 def sync_folder(path: Path) -> None:
-    """A new file survives a loss of power only once its folder has been synced too."""
+    """Sync a folder's entries. Without that, a new file may not survive a loss of power."""
     folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -74,8 +79,8 @@ def sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-def replace(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Readers see the old content or the new, never a part."""
+def write_atomically(path: Path, content: bytes, *, sync: bool = False) -> None:
+    """Replace a file so that readers see the old content or the new, never a part."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".draft")
     try:
         with os.fdopen(descriptor, "wb") as file:

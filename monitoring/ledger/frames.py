@@ -1,4 +1,4 @@
-"""The bytes of a journal: frames, each with a length and a checksum so that a torn one shows."""
+"""The binary format of a journal: frames, each with a length and a checksum to detect tearing."""
 
 import struct
 from typing import Final, NamedTuple
@@ -7,7 +7,7 @@ from zlib import crc32
 PREDICTIONS: Final = 1
 """Float32 scores, and a flat JSON list: groups, input id, subject and usable for each row."""
 EVENTS: Final = 2
-"""`Rows` and their labels, packed."""
+"""`LedgerRows` and their labels, packed."""
 LABELS: Final = 3
 """A JSON object: `labels`, and the `outcomes` that their sender was told."""
 MODEL: Final = 4
@@ -15,17 +15,19 @@ MODEL: Final = 4
 HEARTBEAT: Final = 5
 """Says that a server is up with this model."""
 
-_SEAL = struct.Struct("<II")
-_HEAD = struct.Struct("<BIdqII")
-_BOTH = struct.Struct(_SEAL.format + _HEAD.format[1:])
+_PREFIX = struct.Struct("<II")
+_HEADER = struct.Struct("<BIdqII")
+_PREFIX_AND_HEADER = struct.Struct(_PREFIX.format + _HEADER.format[1:])
 
 
 class Frame(NamedTuple):
+    """One record of a journal. Its `kind` says what `binary` and `text` hold."""
+
     kind: int
     model: int
     time: float
     address: int
-    """Of the first row; the others follow on."""
+    """The address of the first row. The others are consecutive."""
     rows: int
     binary: bytes
     text: bytes
@@ -34,27 +36,29 @@ class Frame(NamedTuple):
 def encode(
     kind: int, model: int, time: float, address: int, rows: int, binary: bytes, text: bytes
 ) -> bytes:
-    body = _HEAD.pack(kind, model, time, address, rows, len(binary)) + binary + text
-    return _SEAL.pack(len(body), crc32(body)) + body
+    body = _HEADER.pack(kind, model, time, address, rows, len(binary)) + binary + text
+    return _PREFIX.pack(len(body), crc32(body)) + body
 
 
 def first_length(data: bytes) -> int:
     """How many bytes the frame at the start of `data` claims."""
-    return _SEAL.size + _SEAL.unpack_from(data)[0] if len(data) >= _SEAL.size else 0
+    return _PREFIX.size + _PREFIX.unpack_from(data)[0] if len(data) >= _PREFIX.size else 0
 
 
 def decode(data: bytes) -> tuple[list[Frame], int]:
     """The whole, sound frames at the start of `data`, and how many bytes they take."""
     frames = []
-    at, size, seal, both = 0, len(data), _SEAL.size, _BOTH.size
-    while at + both <= size:
-        length, checksum, kind, model, time, address, rows, binary = _BOTH.unpack_from(data, at)
-        end = at + seal + length
-        if not at + both <= end <= size or crc32(data[at + seal : end]) != checksum:
+    at, size, prefix, overhead = 0, len(data), _PREFIX.size, _PREFIX_AND_HEADER.size
+    while at + overhead <= size:
+        length, checksum, kind, model, time, address, rows, binary = _PREFIX_AND_HEADER.unpack_from(
+            data, at
+        )
+        end = at + prefix + length
+        if not at + overhead <= end <= size or crc32(data[at + prefix : end]) != checksum:
             break
-        middle = at + both + binary
+        middle = at + overhead + binary
         frames.append(
-            Frame(kind, model, time, address, rows, data[at + both : middle], data[middle:end])
+            Frame(kind, model, time, address, rows, data[at + overhead : middle], data[middle:end])
         )
         at = end
     return frames, at

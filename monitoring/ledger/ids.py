@@ -1,8 +1,9 @@
-"""The two ways to name a row, which share one space of 64-bit targets.
+"""Prediction ids, and the hashed keys of the ids that callers choose.
 
-An address (not negative) is where the row lies in the ledger; an id spells it out and signs it,
-so that any worker can judge an id with no look-up. A key (negative) is the hash of a name that
-the caller chose, and is looked up in the index.
+A label's target is a 64-bit number of one of two kinds. An address (not negative) is where the row
+lies in the ledger; a prediction's id contains it and a signature, so any worker can check an id
+with no look-up. A key (negative) is the hash of an input id or event id, and is looked up in the
+`KeyIndex`.
 """
 
 import hmac
@@ -21,18 +22,24 @@ _UNRECORDED = "unrecorded-"
 _SIGN = -1 << 63
 
 
-class Ticket(NamedTuple):
+class DecodedId(NamedTuple):
+    """The fields of a prediction id whose signature is valid."""
+
     model: int
     time: float
     address: int
 
 
-class Signer:
-    """Signs with the first secret, and honours all: other replicas may have had their own."""
+class IdSigner:
+    """Mints and verifies signed prediction ids, and hashes subjects.
 
-    def __init__(self, ring: Sequence[bytes]) -> None:
-        self._ids = [blake2s(key=secret, digest_size=8, person=b"id") for secret in ring]
-        self._subjects = blake2s(key=ring[0], digest_size=8, person=b"subject")
+    It signs with the keyring's first secret and accepts all, since other replicas may have signed
+    with their own.
+    """
+
+    def __init__(self, keyring: Sequence[bytes]) -> None:
+        self._ids = [blake2s(key=secret, digest_size=8, person=b"id") for secret in keyring]
+        self._subjects = blake2s(key=keyring[0], digest_size=8, person=b"subject")
 
     def mint(self, model: int, time: float, address: int, count: int) -> list[str]:
         prefix, keyed = f"{model:08x}{int(time * 1000):011x}", self._ids[0]
@@ -44,7 +51,7 @@ class Signer:
             ids.append(text + signature.hexdigest())
         return ids
 
-    def verify(self, id_: str) -> Ticket | None:
+    def verify(self, id_: str) -> DecodedId | None:
         """None unless the id was minted with one of these secrets."""
         id_ = id_.strip().lower()
         if not _ID.fullmatch(id_):
@@ -53,7 +60,7 @@ class Signer:
             signature = keyed.copy()
             signature.update(id_[:_SIGNED].encode())
             if hmac.compare_digest(signature.hexdigest(), id_[_SIGNED:]):
-                return Ticket(int(id_[:8], 16), int(id_[8:19], 16) / 1000, int(id_[19:35], 16))
+                return DecodedId(int(id_[:8], 16), int(id_[8:19], 16) / 1000, int(id_[19:35], 16))
         return None
 
     def subject(self, name: str) -> int:
@@ -86,8 +93,8 @@ def event_keys(ids: Iterable[str]) -> NDArray[np.int64]:
     return _keys(ids, b"event")
 
 
-def within(model: int, keys: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The keys as the index holds them, where each version has its own."""
+def namespaced_keys(model: int, keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The keys as the index holds them: mixed with the model's key, so versions share none."""
     return keys ^ (model * 0x9E3779B97F4A7C15 & ~_SIGN)
 
 

@@ -1,4 +1,4 @@
-"""The file that one worker appends to before it answers.
+"""The write-ahead log that a worker appends to before it answers.
 
 A journal has one writer, so there is no lock between processes, and a batch costs one `write`.
 Once that returns, the kernel has the bytes, and no killed process can lose them. A journal is a
@@ -30,7 +30,10 @@ SUFFIX = ".journal"
 
 
 class Journal:
-    """Writes fail with `OSError` while the disk is full, or the unread backlog is too large."""
+    """An append-only write-ahead log with one writer.
+
+    Writes fail with `OSError` while the disk is full, or the unread backlog is too large.
+    """
 
     def __init__(self, folder: Path, *, ledger_bytes: int) -> None:
         self._folder = folder
@@ -44,12 +47,12 @@ class Journal:
         self._full_at = 0
         self._opened = self._synced = 0.0
         self._failed: float | None = None
-        self._unsent: dict[int, Announcement] = {}
+        self._unwritten: dict[int, Announcement] = {}
 
     def announce(self, announcement: Announcement) -> None:
         """Have a model's announcement written ahead of the next frame."""
         with self._lock:
-            self._unsent[announcement.model.key] = announcement
+            self._unwritten[announcement.model.key] = announcement
 
     def append(
         self,
@@ -67,9 +70,11 @@ class Journal:
         With `sync`, wait until the frame would survive a loss of power.
         """
         with self._lock:
-            for key in list(self._unsent) if self._unsent else ():
-                self._write(frames.encode(frames.MODEL, key, now, 0, 0, *self._unsent[key].pack()))
-                del self._unsent[key]
+            for key in list(self._unwritten) if self._unwritten else ():
+                self._write(
+                    frames.encode(frames.MODEL, key, now, 0, 0, *self._unwritten[key].pack())
+                )
+                del self._unwritten[key]
             address = self._address
             self._write(frames.encode(kind, model, now, address, rows, binary, text))
             self._address += rows
@@ -80,24 +85,24 @@ class Journal:
                     self._synced = self._opened
         return address
 
-    def tend(self) -> None:
-        """Let go of a segment that is old, or that somebody has deleted."""
+    def rotate_if_due(self) -> None:
+        """Close the current segment if it is old or has been deleted. The next write opens one."""
         if self._file is not None:
             with self._lock:
                 old = time.monotonic() - self._opened > SEGMENT_SECONDS
                 if self._file is not None and (old or not os.fstat(self._file).st_nlink):
-                    self._finish()
+                    self._close_segment()
 
     def close(self) -> None:
         with self._lock:
-            self._finish()
+            self._close_segment()
 
     def _write(self, data: bytes) -> None:
         if self._failed is not None and time.monotonic() - self._failed < RETRY_SECONDS:
             raise OSError(errno.EAGAIN, "the last write failed a moment ago")
         try:
             if self._file is None or self._position >= self._full_at:
-                self._finish()
+                self._close_segment()
                 self._file = self._start_segment()
             if os.write(self._file, data) < len(data):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -105,7 +110,7 @@ class Journal:
             if self._failed is None:
                 logger.error("The ledger takes no writes: %s", error.strerror)
             self._failed = time.monotonic()
-            self._finish()  # it may end in half a frame
+            self._close_segment()  # it may end in half a frame
             raise
         self._position += len(data)
         if self._failed is not None:
@@ -129,7 +134,7 @@ class Journal:
         self._opened = time.monotonic()
         return file
 
-    def _finish(self) -> None:
+    def _close_segment(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
             os.close(file)

@@ -1,9 +1,4 @@
-"""The monitor's end of Redis Streams, and the names that both ends use.
-
-An entry is a stretch of one journal, marked with its position. The monitor skips what it has
-read before, so an entry may safely arrive twice; and a replica keeps its journal until the
-monitor has acknowledged it, so Redis may safely lose one.
-"""
+"""The monitor's end of the Redis transport."""
 
 import contextlib
 import logging
@@ -11,30 +6,29 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from hashlib import blake2s
-from typing import Any
 
 import redis
 from pydantic import SecretStr
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from evenhand.core.errors import BadInput
 from evenhand.monitoring.ledger import frames
-from evenhand.monitoring.ledger.folder import FORMAT, StateFolder, require_format
-from evenhand.monitoring.ledger.tail import READ_BYTES, Excerpt
-from evenhand.monitoring.ledger.transport import Question
+from evenhand.monitoring.ledger.folder import StateFolder
+from evenhand.monitoring.ledger.journal_reader import READ_BYTES, JournalSlice
+from evenhand.monitoring.ledger.redis_protocol import (
+    CONSUMED,
+    LEASE,
+    POSITION_SECONDS,
+    REQUESTS,
+    SNAPSHOT,
+    STREAM,
+    check_format,
+    connect,
+)
+from evenhand.monitoring.ledger.transport import RpcRequest
 
 logger = logging.getLogger("evenhand")
 
-PREFIX = "{evenhand}:"
-STREAM, QUESTIONS, SNAPSHOT, LEASE = (
-    PREFIX + name for name in ("journals", "questions", "snapshot", "monitor")
-)
-SHIPPED, CONSUMED = PREFIX + "shipped:", PREFIX + "consumed:"
-"""Followed by a writer's name: its journal is in the stream, or in the ledger, up to here."""
-POSITION_SECONDS = 29 * 86_400
 LEASE_SECONDS = 15
-ENTRIES_AT_ONCE = 64
+ENTRIES_PER_READ = 64
 
 TAKE_LEASE = """
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
@@ -45,61 +39,43 @@ return 1
 """A full Redis lets a script go on once it has written, hence the DEL: only reading frees room."""
 
 
-def connect(url: SecretStr) -> Any:
-    """Nothing is retried in the client: every caller comes round again by itself."""
-    try:
-        return redis.Redis.from_url(
-            url.get_secret_value(),
-            socket_connect_timeout=1,
-            socket_timeout=5,
-            retry=Retry(NoBackoff(), 0),
-        )
-    except ValueError:
-        raise BadInput("redis_url should look like redis://:PASSWORD@HOST:6379/0") from None
-
-
-def check_format(client: Any) -> None:
-    if (found := client.get(PREFIX + "format")) is None:
-        client.set(PREFIX + "format", FORMAT, nx=True)
-    else:
-        require_format(found, of="this Redis database")
-
-
 class RedisConsumer:
+    """The `Consumer` that reads the journals from a Redis stream, while it holds the lease."""
+
     def __init__(self, folder: StateFolder, url: SecretStr) -> None:
         self._redis = connect(url)
         self._name = blake2s(folder.secret, person=b"lease").hexdigest()
-        self._read: list[bytes] = []
+        self._unacknowledged: list[bytes] = []
         self._after = b"0"
         self._writers: set[str] = set()
-        self.on_duty = True
-        self.behind = False
-        self.cut_off_since: float | None = None
+        self.is_leader = True
+        self.has_backlog = False
+        self.disconnected_since: float | None = None
 
-    def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
+    def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
         reached: dict[str, int] = {}
-        excerpts: list[Excerpt] = []
-        room, more = 4 * READ_BYTES, self._take_duty()
+        slices: list[JournalSlice] = []
+        room, more = 4 * READ_BYTES, self._take_lease()
         while more and room > 0:
             entries = self._entries()
-            more = len(entries) == ENTRIES_AT_ONCE
+            more = len(entries) == ENTRIES_PER_READ
             for self._after, fields in entries:
                 writer, start = fields[b"writer"].decode(), int(fields[b"start"])
-                self._read.append(self._after)
+                self._unacknowledged.append(self._after)
                 self._writers.add(writer)
                 seen = max(0, reached.get(writer, cursors.get(writer, 0)) - start)
                 if data := fields[b"frames"][seen:]:
-                    excerpts.append(Excerpt(writer, start + seen, data, frames.decode(data)[0]))
-                    reached[writer] = excerpts[-1].end
+                    slices.append(JournalSlice(writer, start + seen, data, frames.decode(data)[0]))
+                    reached[writer] = slices[-1].end
                     room -= len(data)
-        self.behind = more
-        return excerpts
+        self.has_backlog = more
+        return slices
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
-        with self._trying():
-            if self._read:
-                self._redis.xdel(STREAM, *self._read)
-                self._read, self._after = [], b"0"
+        with self._catching_errors():
+            if self._unacknowledged:
+                self._redis.xdel(STREAM, *self._unacknowledged)
+                self._unacknowledged, self._after = [], b"0"
             batch = self._redis.pipeline(transaction=False)
             for writer in self._writers:
                 batch.set(CONSUMED + writer, cursors[writer], ex=POSITION_SECONDS)
@@ -107,56 +83,56 @@ class RedisConsumer:
             self._writers = set()
 
     def publish(self, mirror: Callable[[], bytes]) -> None:
-        if self.cut_off_since is None:
-            with self._trying():
+        if self.disconnected_since is None:
+            with self._catching_errors():
                 self._redis.set(SNAPSHOT, mirror())
 
-    def wait(self, seconds: float) -> Question | None:
-        if not self.on_duty or self.cut_off_since is not None:
+    def next_request(self, seconds: float) -> RpcRequest | None:
+        if not self.is_leader or self.disconnected_since is not None:
             time.sleep(seconds)
             return None
-        with self._trying():
+        with self._catching_errors():
             if seconds < 0.01:  # to BLPOP, no time at all means for ever
-                message = self._redis.lpop(QUESTIONS)
+                message = self._redis.lpop(REQUESTS)
             else:
-                _, message = self._redis.blpop([QUESTIONS], seconds) or (None, None)
+                _, message = self._redis.blpop([REQUESTS], seconds) or (None, None)
             if message:
-                asker, _, body = message.partition(b" ")
-                return Question(body, partial(self._reply, asker))
+                reply_key, _, body = message.partition(b" ")
+                return RpcRequest(body, partial(self._reply, reply_key))
         return None
 
     def close(self) -> None:
-        """The lease is left to run out, so that a restart comes before a stand-in."""
+        """The lease is left to run out, so that a restart comes before a standby."""
         self._redis.close()
 
-    def _take_duty(self) -> bool:
-        with self._trying():
+    def _take_lease(self) -> bool:
+        with self._catching_errors():
             check_format(self._redis)
-            on_duty = bool(self._redis.eval(TAKE_LEASE, 1, LEASE, self._name, LEASE_SECONDS))
-            if self.on_duty and not on_duty:
+            is_leader = bool(self._redis.eval(TAKE_LEASE, 1, LEASE, self._name, LEASE_SECONDS))
+            if self.is_leader and not is_leader:
                 logger.warning("Another monitor reads this Redis database; standing by")
-            self.on_duty, self.cut_off_since = on_duty, None
-            return on_duty
+            self.is_leader, self.disconnected_since = is_leader, None
+            return is_leader
         return False
 
     def _entries(self) -> list[tuple[bytes, dict[bytes, bytes]]]:
-        with self._trying():
-            return list(self._redis.xrange(STREAM, b"(" + self._after, count=ENTRIES_AT_ONCE))
+        with self._catching_errors():
+            return list(self._redis.xrange(STREAM, b"(" + self._after, count=ENTRIES_PER_READ))
         return []
 
-    def _reply(self, asker: bytes, answer: bytes) -> None:
-        with self._trying():
-            self._redis.pipeline().rpush(asker, answer).expire(asker, 60).execute()
+    def _reply(self, reply_key: bytes, response: bytes) -> None:
+        with self._catching_errors():
+            self._redis.pipeline().rpush(reply_key, response).expire(reply_key, 60).execute()
 
     @contextlib.contextmanager
-    def _trying(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except redis.OutOfMemoryError:
             pass  # what it refused is tried again after `acknowledge` has made room
         except redis.RedisError as error:
-            if self.cut_off_since is None:
+            if self.disconnected_since is None:
                 logger.warning("The monitor cannot use Redis: %s", error)
-                self.cut_off_since = time.time()
-            # A Redis that restarts may number its entries anew, so none is deleted on old news.
-            self._read, self._after = [], b"0"
+                self.disconnected_since = time.time()
+            # A Redis that restarts may number its entries anew, so the ids read so far are void.
+            self._unacknowledged, self._after = [], b"0"

@@ -1,4 +1,4 @@
-"""A replica's end of Redis Streams. Its journals are its buffer through an outage."""
+"""A replica's end of the Redis transport. Its journals are its buffer through an outage."""
 
 import contextlib
 import logging
@@ -12,17 +12,28 @@ from pydantic import SecretStr
 
 from evenhand.core.errors import BadInput
 from evenhand.core.model_version import ModelVersion
-from evenhand.monitoring.ledger import redis_consumer
-from evenhand.monitoring.ledger.folder import StateFolder, replace, try_lock
-from evenhand.monitoring.ledger.tail import Tail
-from evenhand.monitoring.prometheus.exposition import Samples
+from evenhand.monitoring.ledger.folder import StateFolder, try_lock, write_atomically
+from evenhand.monitoring.ledger.journal_reader import JournalReader
+from evenhand.monitoring.ledger.redis_protocol import (
+    CONSUMED,
+    KEYRING,
+    POSITION_SECONDS,
+    REQUESTS,
+    RESPONSE,
+    SECRET,
+    SHIPPED,
+    SNAPSHOT,
+    STREAM,
+    check_format,
+    connect,
+)
+from evenhand.monitoring.prometheus.exposition import MetricSamples
 
 logger = logging.getLogger("evenhand")
 
 SHIP_SECONDS = 0.1
 MIRROR_SECONDS = 0.5
 DRAIN_SECONDS = 10.0
-SECRET, RING = redis_consumer.PREFIX + "secret", redis_consumer.PREFIX + "ring"
 
 SHIP = """
 if (redis.call('GET', KEYS[2]) or '0') ~= ARGV[1] then return 0 end
@@ -30,45 +41,51 @@ redis.call('XADD', KEYS[1], '*', 'writer', ARGV[2], 'start', ARGV[3], 'frames', 
 redis.call('SET', KEYS[2], ARGV[5], 'EX', ARGV[6])
 return 1
 """
-"""Adds an entry only where the last one ended, so that a Redis that went back leaves no gap."""
+"""Adds an entry only where the last one ended, so that a Redis that lost data leaves no gap."""
 
 
 class RedisProducer:
-    """Of a folder's workers one ships all journals, but it is safe for any to do so at any time."""
+    """The `Producer` that ships a state folder's journals to a Redis stream.
+
+    The worker that holds the folder's lock ships them all, but it is safe for any to do so at any
+    time.
+    """
 
     def __init__(self, folder: StateFolder, url: SecretStr) -> None:
         self._folder = folder
-        self._redis = redis_consumer.connect(url)
+        self._redis = connect(url)
         self._lock = folder.open_lock("relay")
         self._up = True
         self._shipped: dict[str, int] = {}
         self._mirrored = b""
-        self._ring_file = folder.path / "ring"
-        self.ring = [folder.secret]
+        self._keyring_file = folder.path / "ring"
+        self.keyring = [folder.secret]
         with contextlib.suppress(FileNotFoundError):
-            self.ring = list(map(bytes.fromhex, self._ring_file.read_text().split()))
+            self.keyring = list(map(bytes.fromhex, self._keyring_file.read_text().split()))
         with contextlib.suppress(redis.RedisError, OSError):
-            # Unless this folder has signed with its own secret, the ring need not grow by it.
-            self._share_secrets(used=self.ring if any(folder.journals.iterdir()) else [])
+            # Unless this folder has signed with its own secret, the keyring need not grow by it.
+            self._share_secrets(used=self.keyring if any(folder.journals.iterdir()) else [])
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="redis-producer", daemon=True)
         self._thread.start()
 
-    def ask(self, question: bytes, *, seconds: float) -> bytes | None:
-        asker = f"{redis_consumer.PREFIX}answer:{secrets.token_hex(8)}"
-        message, deadline = asker.encode() + b" " + question, time.monotonic() + seconds
+    def call(self, request: bytes, *, seconds: float) -> bytes | None:
+        reply_key = f"{RESPONSE}{secrets.token_hex(8)}"
+        message, deadline = reply_key.encode() + b" " + request, time.monotonic() + seconds
         with contextlib.suppress(redis.RedisError):
             self._ship_all(deadline)  # so that the answer covers all that this replica has recorded
-            self._redis.rpush(redis_consumer.QUESTIONS, message)
+            self._redis.rpush(REQUESTS, message)
             while time.monotonic() < deadline:
-                if found := self._redis.blpop([asker], 1):
+                if found := self._redis.blpop([reply_key], 1):
                     return bytes(found[1])
-            self._redis.lrem(redis_consumer.QUESTIONS, 1, message)
+            self._redis.lrem(REQUESTS, 1, message)
         return None
 
     def samples(self, model: ModelVersion) -> dict[str, str]:
-        samples = Samples(model)
-        samples.add("buffered_bytes", Tail(self._folder.journals).unread_bytes(self._shipped))
+        samples = MetricSamples(model)
+        samples.add(
+            "buffered_bytes", JournalReader(self._folder.journals).unread_bytes(self._shipped)
+        )
         samples.add("redis_up", int(self._up))
         return samples.families()
 
@@ -87,8 +104,8 @@ class RedisProducer:
             try:
                 leader = try_lock(self._lock)
                 if time.monotonic() >= mirror_at:
-                    self._share_secrets(used=self.ring)
-                    self._look_after(leader=leader)
+                    self._share_secrets(used=self.keyring)
+                    self._sync(leader=leader)
                     mirror_at = time.monotonic() + MIRROR_SECONDS
                 if leader and self._ship():
                     pause = 0
@@ -106,54 +123,52 @@ class RedisProducer:
             pass
 
     def _ship(self) -> bool:
-        """Returns whether more is waiting."""
-        tail = Tail(self._folder.journals)
-        reached = self._positions(redis_consumer.SHIPPED, tail)
+        """Ship some of what Redis lacks, and return whether more is waiting."""
+        reader = JournalReader(self._folder.journals)
+        reached = self._positions(SHIPPED, reader)
         more = False
-        for excerpt in tail.read(reached):
-            writer, start, data, _ = excerpt
-            keys = redis_consumer.STREAM, redis_consumer.SHIPPED + writer
-            fields = (
-                reached[writer],
-                writer,
-                start,
-                data,
-                excerpt.end,
-                redis_consumer.POSITION_SECONDS,
-            )
+        for piece in reader.read(reached):
+            writer, start, data, _ = piece
+            keys = STREAM, SHIPPED + writer
+            fields = reached[writer], writer, start, data, piece.end, POSITION_SECONDS
             if self._redis.eval(SHIP, len(keys), *keys, *fields):
-                reached[writer] = excerpt.end
+                reached[writer] = piece.end
             else:  # another worker sent a part of it meanwhile
                 more = True
         self._shipped = reached
-        return more or tail.cut_short
+        return more or reader.has_backlog
 
-    def _look_after(self, *, leader: bool) -> None:
-        tail = Tail(self._folder.journals)
-        self._shipped = self._positions(redis_consumer.SHIPPED, tail)
+    def _sync(self, *, leader: bool) -> None:
+        """Fetch the shipped positions. The leader also frees segments and mirrors the snapshot."""
+        reader = JournalReader(self._folder.journals)
+        self._shipped = self._positions(SHIPPED, reader)
         if leader:
-            tail.release(self._positions(redis_consumer.CONSUMED, tail))
-            if (mirror := self._redis.get(redis_consumer.SNAPSHOT)) and mirror != self._mirrored:
+            reader.release(self._positions(CONSUMED, reader))
+            if (mirror := self._redis.get(SNAPSHOT)) and mirror != self._mirrored:
                 with contextlib.suppress(OSError):  # shipping is what empties a full disk
-                    replace(self._folder.mirror, mirror)
+                    write_atomically(self._folder.mirror, mirror)
                     self._mirrored = mirror
 
-    def _positions(self, prefix: str, tail: Tail) -> dict[str, int]:
-        found = self._redis.mget([prefix + writer for writer in tail.writers] or [prefix])
-        return {writer: int(at or 0) for writer, at in zip(tail.writers, found, strict=False)}
+    def _positions(self, prefix: str, reader: JournalReader) -> dict[str, int]:
+        found = self._redis.mget([prefix + writer for writer in reader.writers] or [prefix])
+        return {writer: int(at or 0) for writer, at in zip(reader.writers, found, strict=False)}
 
     def _share_secrets(self, *, used: list[bytes]) -> None:
-        """All sign with the first secret that Redis saw. One that began without it has its own."""
-        redis_consumer.check_format(self._redis)
-        first, known = self._redis.pipeline().get(SECRET).smembers(RING).execute()
+        """Exchange keyrings with Redis, so that all replicas sign with the first secret it saw.
+
+        A replica that started without Redis has `used` its own, which the others must accept.
+        """
+        check_format(self._redis)
+        first, known = self._redis.pipeline().get(SECRET).smembers(KEYRING).execute()
         if first is None or not set(used) <= set(known):
             batch = (
                 self._redis.pipeline()
-                .set(SECRET, self.ring[0], nx=True)
-                .sadd(RING, first or self.ring[0], *used)
+                .set(SECRET, self.keyring[0], nx=True)
+                .sadd(KEYRING, first or self.keyring[0], *used)
             )
-            *_, first, known = batch.get(SECRET).smembers(RING).execute()
-        ring = [first, *sorted(set(known) - {first})]
-        if ring != self.ring:
-            self.ring = ring
-            replace(self._ring_file, "\n".join(secret.hex() for secret in ring).encode(), sync=True)
+            *_, first, known = batch.get(SECRET).smembers(KEYRING).execute()
+        keyring = [first, *sorted(set(known) - {first})]
+        if keyring != self.keyring:
+            self.keyring = keyring
+            text = "\n".join(secret.hex() for secret in keyring)
+            write_atomically(self._keyring_file, text.encode(), sync=True)

@@ -1,19 +1,19 @@
-"""Predictions as the ledger holds them: a table of numbers, and three columns of text."""
+"""The ledger's format for rows of predictions."""
 
 import zlib
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.monitoring.ledger import spelling
 from evenhand.monitoring.ledger.frames import Frame
+from evenhand.monitoring.ledger.group_encoding import group_columns
 
 GROUPS, INPUT_ID, EVENT_ID = range(3)
 
@@ -23,7 +23,7 @@ def row_type(classes: int) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("address", "<i8"),
-            ("original", "<i8"),  # of a retry, the address of the row that counts; else 0
+            ("original", "<i8"),  # the address of the row that this duplicates, or 0
             ("time", "<f8"),
             ("subject", "<u8"),
             ("predicted", "<i4"),
@@ -35,9 +35,11 @@ def row_type(classes: int) -> np.dtype[np.void]:
 
 @dataclass(frozen=True, slots=True)
 class LedgerRows:
+    """A batch of predictions as a structured array of numbers and three columns of text."""
+
     table: NDArray[np.void]
     texts: NDArray[np.object_]
-    """Rows by `GROUPS` (spelt), `INPUT_ID` and `EVENT_ID`; the last two may be None."""
+    """The columns `GROUPS` (encoded), `INPUT_ID` and `EVENT_ID`. The last two may be None."""
 
     @classmethod
     def blank(cls, count: int, *, classes: int) -> Self:
@@ -60,7 +62,7 @@ class LedgerRows:
         return rows
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
         return cls(
@@ -82,8 +84,18 @@ class LedgerRows:
     def __getitem__(self, rows: slice | NDArray[Any]) -> LedgerRows:
         return LedgerRows(self.table[rows], self.texts[rows])
 
-    def log(self, classes: tuple[str, ...], *, attributes: Container[str]) -> PredictionLog:
-        """`attributes` are those that already have a place among the groups."""
+    def assign_addresses(self, *, first: int) -> None:
+        self.table["address"] = first + np.arange(len(self))
+
+    def set_originals(self, rows: NDArray[np.intp], originals: ArrayLike) -> None:
+        """Mark rows as duplicates of those at the addresses `originals`; 0 is for no duplicate."""
+        self.table["original"][rows] = originals
+
+    def set_groups(self, encoded: Sequence[str]) -> None:
+        self.texts[:, GROUPS] = encoded
+
+    def to_log(self, classes: tuple[str, ...], *, attributes: Iterable[str]) -> PredictionLog:
+        """The rows as a log. `attributes` are those declared or monitored, and always kept."""
         scores, predicted, subject, time, usable = (
             np.array(self.table[name])
             for name in ("scores", "predicted", "subject", "time", "usable")
@@ -92,7 +104,7 @@ class LedgerRows:
             classes=classes,
             predicted=predicted,
             scores=None if np.isnan(scores[:, 0]).all() else scores,
-            groups=spelling.columns(self.texts[:, GROUPS].tolist(), known=attributes),
+            groups=group_columns(self.texts[:, GROUPS].tolist(), known=attributes),
             subject=subject if subject.any() else None,
             time=time,
             usable=usable,

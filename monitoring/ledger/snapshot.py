@@ -1,24 +1,27 @@
-"""What the monitor last published, and how a worker turns it into `/status` and `/metrics`."""
+"""The snapshot that the monitor publishes, from which workers answer `/status` and `/metrics`."""
 
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 import orjson
 
 from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.alerts import SEVERITIES, State
-from evenhand.monitoring.ledger.announcement import described
-from evenhand.monitoring.prometheus.exposition import Samples, label
+from evenhand.monitoring.ledger.announcement import decode_version
+from evenhand.monitoring.prometheus.exposition import MetricSamples, label
 
 STALE_SECONDS = 10.0
 
+_STORED_NAMES = {"has_event_ids": "foreign_ids", "uncommitted_cursors": "unsaved"}
+"""The JSON keys of ledger format 1, where they differ from the names of `Snapshot`'s fields."""
+
 
 @dataclass(frozen=True, slots=True)
-class Series:
-    """One version's metrics."""
+class VersionSeries:
+    """One version's metrics as Prometheus text, by family, and its alert states."""
 
     model: int
     owner: str
@@ -31,28 +34,41 @@ class Series:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The status and metrics of every model version at one moment."""
+
     updated: float = 0.0
     expired_until: float = 0.0
-    foreign_ids: bool = False
-    """Events have brought ids of their own."""
+    has_event_ids: bool = False
+    """Whether events have brought ids of their own."""
     standby: bool = False
-    """Another monitor is on duty."""
-    unsaved: dict[str, int] = field(default_factory=dict)
+    """Whether another monitor is the leader."""
+    uncommitted_cursors: dict[str, int] = field(default_factory=dict)
     """The cursors that these figures reach, where they are ahead of the ledger's."""
     versions: list[list[Any]] = field(default_factory=list)
-    """Every version that the ledger knows, described; the one in use comes first."""
+    """Every version that the ledger knows, by `encode_version`. The one in use comes first."""
     status: str = '{"alerts": [], "models": [], "updated": null}'
-    series: list[Series] = field(default_factory=list)
+    series: list[VersionSeries] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        names = {stored: name for name, stored in _STORED_NAMES.items()}
+        values = {names.get(key, key): value for key, value in orjson.loads(text).items()}
+        values["series"] = [VersionSeries(**series) for series in values["series"]]
+        return cls(**values)
+
+    def to_json(self) -> bytes:
+        names = [one.name for one in fields(self)]
+        return orjson.dumps({_STORED_NAMES.get(name, name): getattr(self, name) for name in names})
 
     @property
     def stale(self) -> bool:
         return time.time() - self.updated > STALE_SECONDS
 
     def models(self) -> dict[int, ModelVersion]:
-        return {model.key: model for model in map(described, self.versions)}
+        return {model.key: model for model in map(decode_version, self.versions)}
 
     def status_json(self) -> bytes:
-        """Old figures are still shown, but an old verdict is never passed off as current."""
+        """The body of `/status`. If stale, it keeps its figures but its verdict says so."""
         if not self.stale:
             return self.status.encode()
         status, silence = orjson.loads(self.status), time.time() - self.updated
@@ -68,12 +84,12 @@ class Snapshot:
     def families(
         self, server: str, own: Collection[ModelVersion], *, groups: bool
     ) -> Iterator[dict[str, str]]:
-        """This server's share. With the monitor gone, that includes all its `own` versions."""
+        """The metrics that this server exports. If stale, they cover all its `own` versions."""
         stale, models = self.stale, self.models()
         unreported = {model.key: model for model in own} if stale else {}
         for series in self.series:
             if unreported.pop(series.model, None) or series.owner == server:
-                samples = Samples(models[series.model])
+                samples = MetricSamples(models[series.model])
                 samples.add("monitor_updated_timestamp_seconds", self.updated)
                 samples.add("group_series_hidden", int(bool(series.groups) and not groups))
                 for alert, attribute, group, state in series.states:
@@ -81,7 +97,7 @@ class Snapshot:
                         _add_state(samples, alert, attribute, group, "stale" if stale else state)
                 yield from (series.overall, series.groups if groups else {}, samples.families())
         for model in unreported.values():
-            samples = Samples(model)
+            samples = MetricSamples(model)
             samples.add("monitor_updated_timestamp_seconds", self.updated)
             for alert in SEVERITIES:
                 _add_state(samples, alert, None, None, "stale")
@@ -89,9 +105,9 @@ class Snapshot:
 
 
 def _add_state(
-    samples: Samples, alert: str, attribute: str | None, group: str | None, state: State
+    samples: MetricSamples, alert: str, attribute: str | None, group: str | None, state: State
 ) -> None:
-    """Groups are many, so a group has a series for its current state alone."""
+    """Add an alert's state. Groups are many, so each has a series for its current state alone."""
     scope = (
         label("alert", alert) + label("attribute", attribute or "") + label("group", group or "")
     )
@@ -100,7 +116,10 @@ def _add_state(
 
 
 class SnapshotFile:
-    """Parses the file again only when it has changed. A missing or torn one changes nothing."""
+    """A cached reader of a snapshot's file.
+
+    It parses the file again only when that has changed. A missing or torn file changes nothing.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -109,10 +128,8 @@ class SnapshotFile:
     def read(self) -> Snapshot:
         try:
             found = self._path.stat()
-            if (mark := (found.st_ino, found.st_mtime_ns)) != self._latest[0]:
-                fields = orjson.loads(self._path.read_bytes())
-                fields["series"] = [Series(**series) for series in fields["series"]]
-                self._latest = mark, Snapshot(**fields)
+            if (stamp := (found.st_ino, found.st_mtime_ns)) != self._latest[0]:
+                self._latest = stamp, Snapshot.from_json(self._path.read_bytes())
         except OSError, ValueError:
             pass
         return self._latest[1]

@@ -1,53 +1,56 @@
-"""The two ends of the way from workers' journals to the monitor."""
+"""The interface of a transport, which carries journals and requests from workers to the monitor."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from evenhand.core.model_version import ModelVersion
-from evenhand.monitoring.ledger.tail import Excerpt
+from evenhand.monitoring.ledger.journal_reader import JournalSlice
 
 ABSENT, EXPIRED = 0, -1
 """What a look-up gives in place of a model's key."""
 
 
-class Link(Protocol):
-    """A worker's end."""
+class Producer(Protocol):
+    """A worker's end of a transport."""
 
-    ring: list[bytes]
+    keyring: list[bytes]
     """The secrets that sign ids; this worker signs with the first."""
 
-    def ask(self, question: bytes, *, seconds: float) -> bytes | None:
-        """The monitor's answer, or None if none came in time."""
+    def call(self, request: bytes, *, seconds: float) -> bytes | None:
+        """Make a remote procedure call. Returns the response, or None if none came in time."""
 
     def samples(self, model: ModelVersion) -> dict[str, str]:
-        """The link's own metrics, by family."""
+        """The transport's own metrics, by family."""
 
     def close(self) -> None: ...
 
 
-class Question(NamedTuple):
+class RpcRequest(NamedTuple):
+    """A worker's remote procedure call, and the function that sends the response."""
+
     body: bytes
     reply: Callable[[bytes], None]
 
 
-class Source(Protocol):
-    """The monitor's end."""
+class Consumer(Protocol):
+    """The monitor's end of a transport."""
 
-    on_duty: bool
-    """False while another monitor holds the same source."""
-    behind: bool
-    """The last read may have left much unread."""
-    cut_off_since: float | None
+    is_leader: bool
+    """False while another monitor consumes the same stream."""
+    has_backlog: bool
+    """Whether the last read may have left much unread."""
+    disconnected_since: float | None
 
-    def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
+    def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
         """Some of what follows the cursors, in each writer's own order."""
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
-        """All that was read is now on disk in the ledger, so other copies can go."""
+        """Confirm that all that was read is committed, so that other copies can be deleted."""
 
     def publish(self, mirror: Callable[[], bytes]) -> None:
         """Offer a snapshot to workers that cannot see the monitor's state folder."""
 
-    def wait(self, seconds: float) -> Question | None: ...
+    def next_request(self, seconds: float) -> RpcRequest | None:
+        """Wait at most this long for a worker's call."""
 
     def close(self) -> None: ...

@@ -65,8 +65,8 @@ def label(name: str, value: str) -> str:
     return f',{name}="{escaped}"'
 
 
-class Samples:
-    """One model version's lines."""
+class MetricSamples:
+    """One model version's samples, as lines of Prometheus's text format."""
 
     def __init__(self, model: ModelVersion) -> None:
         self._version = label("model", model.name)[1:] + label("version", model.version)
@@ -88,7 +88,7 @@ class Samples:
 
 
 def exposition(parts: Iterable[Mapping[str, str]]) -> bytes:
-    """The format wants each family's lines together, under one heading."""
+    """The body of `/metrics`. The format wants each family's lines together, under one heading."""
     parts = list(parts)
     text = []
     for family, meaning in FAMILIES.items():

@@ -1,4 +1,4 @@
-"""Feeds a log to one monitor for each model version in it, a piece at a time."""
+"""Feeds a log to one monitor for each model version in it, a block of rows at a time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,14 +26,15 @@ from evenhand.core.tables import Table, read_table, stream_table
 from evenhand.core.tables.reading import Source, rereadable
 from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.monitor import ModelMonitor
-from evenhand.monitoring.replay.result import PlayedVersion, Replay, tag
+from evenhand.monitoring.replay.result import ReplayedVersion, ReplayResult, tag
 
 MAX_VERSIONS = 100
 COLUMNS_LISTED = 10
 CLUSTER_ROWS = 200_000
-"""The figures see a subject's rows together within a stretch of this many."""
+"""The figures treat a subject's rows as one cluster within a stretch of this many rows."""
 
-Version = tuple[str, str]
+type VersionName = tuple[str, str]
+"""A model's name and its version."""
 
 
 def replay(
@@ -43,43 +44,49 @@ def replay(
     *,
     classes: Sequence[str] = (),
     progress: Callable[[int], object] = lambda rows: None,
-) -> Replay:
-    """`classes` adds to those that the files name. `progress` is told each piece's length."""
+) -> ReplayResult:
+    """Run detection over a log, and report its alerts and figures.
+
+    `classes` adds to those that the files name. `progress` is called with each block's length.
+    """
     name = "the log" if isinstance(log, bytes) else str(log)
     log, references = rereadable(log), read_table(reference, expect=COLUMNS)
-    players = {
-        version: Player(version, whole_log(own, named), tolerances or Tolerances())
-        for version, (own, named) in _survey(log, name, references, classes).items()
+    replayers = {
+        version: VersionReplayer(version, whole_log(own, named), tolerances or Tolerances())
+        for version, (own, named) in _scan_versions(log, name, references, classes).items()
     }
     rows, alerts, unused = 0, [], dict[str, None]()
     for table in stream_table(log, expect=COLUMNS, name=name):
         for version, indices in split_versions(table).items():
-            if version not in players:
+            if version not in replayers:
                 raise BadInput(f"{table.where(indices[0])}: earlier rows name no model or version")
-            alerts += players[version].play(table.take(indices), rows + indices)
+            alerts += replayers[version].play(table.take(indices), rows + indices)
         rows += len(table)
         if len(unused) < COLUMNS_LISTED:
             unused |= dict.fromkeys(unused_columns(table))
         progress(len(table))
-    notes = [note for player in players.values() for note in player.notes()]
+    notes = [note for replayer in replayers.values() for note in replayer.notes()]
     if unused:
         notes.append(
             f"Columns that were not used: {', '.join(list(unused)[:COLUMNS_LISTED])}."
             " The truth goes in a column called label, and a group in one such as group_site."
         )
-    return Replay(
+    return ReplayResult(
         rows=rows,
         alerts=sorted(alerts, key=lambda alert: alert.row),
-        models=[player.result() for player in players.values()],
+        models=[replayer.finish() for replayer in replayers.values()],
         notes=list(dict.fromkeys(notes)),
     )
 
 
-def _survey(
+def _scan_versions(
     log: Source, name: str, references: Table, classes: Sequence[str]
-) -> dict[Version, tuple[Table, tuple[str, ...]]]:
-    """Each version's reference and classes. One piece tells all, if it has only scores to tell."""
-    found: dict[Version, tuple[Table, tuple[str, ...]]] = {}
+) -> dict[VersionName, tuple[Table, tuple[str, ...]]]:
+    """Each version's reference and classes.
+
+    The first block is enough if the log has score columns and names no model or version.
+    """
+    found: dict[VersionName, tuple[Table, tuple[str, ...]]] = {}
     for table in stream_table(log, expect=COLUMNS, name=name):
         for version, indices in split_versions(table).items():
             if version not in found:
@@ -96,7 +103,7 @@ def _survey(
     return found
 
 
-def _reference_of(version: Version, references: Table) -> Table:
+def _reference_of(version: VersionName, references: Table) -> Table:
     """The rows of this version; else those of the only model, or of its model's last version."""
     split = split_versions(references)
     if len(split) < 2:
@@ -110,10 +117,12 @@ def _reference_of(version: Version, references: Table) -> Table:
     return references.take(split[version if version in split else of_model[-1]])
 
 
-class Player:
-    """One version's monitor, and the figures of all its rows."""
+class VersionReplayer:
+    """Runs one version's rows through its monitor, and accumulates the figures of them all."""
 
-    def __init__(self, version: Version, reference: PredictionLog, tolerances: Tolerances) -> None:
+    def __init__(
+        self, version: VersionName, reference: PredictionLog, tolerances: Tolerances
+    ) -> None:
         self._model, self._version = version
         self._reference = reference
         self._monitor = ModelMonitor(reference, tolerances)
@@ -124,7 +133,7 @@ class Player:
         self._forwards = self._backwards = 0
 
     def play(self, table: Table, places: NDArray[np.intp]) -> list[VersionAlert]:
-        """`places` has each row's place in the whole log, from 0."""
+        """Returns the alerts that these rows raise. `places` has their indices in the whole log."""
         log = parse_log(table, self._reference.classes)
         alerts = [
             VersionAlert(
@@ -145,10 +154,10 @@ class Player:
             self._add_to_tally()
         return alerts
 
-    def result(self) -> PlayedVersion:
+    def finish(self) -> ReplayedVersion:
         self._add_to_tally()
         status = self._monitor.status()
-        return PlayedVersion(
+        return ReplayedVersion(
             model=self._model,
             version=self._version,
             rows=self._rows,

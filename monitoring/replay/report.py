@@ -1,4 +1,4 @@
-"""The report of a replay."""
+"""The HTML report of a replay."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,14 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.reports.rendering import write_report
-from evenhand.monitoring.replay.result import PlayedVersion, Replay, tag
+from evenhand.monitoring.replay.result import ReplayedVersion, ReplayResult, tag
 
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#6cc5b0", "#3ca951", "#ff8ab7", "#a463f2", "#97bbf5")
 REST_COLOUR = "#b8bec9"
 
 
-class Band(NamedTuple):
-    """One class in a stacked chart that is as wide as the log has rows, and 1 high."""
+class ChartBand(NamedTuple):
+    """One class's area in the stacked chart of the class mix.
+
+    The chart is as wide as the log has rows, and 1 high.
+    """
 
     name: str | None
     """None for all the classes that have no band of their own."""
@@ -22,7 +25,7 @@ class Band(NamedTuple):
     reference: float
 
 
-def write_replay(path: Path, result: Replay, *, log: str, reference: str) -> None:
+def write_replay(path: Path, result: ReplayResult, *, log: str, reference: str) -> None:
     write_report(
         path,
         "replay.html",
@@ -35,7 +38,7 @@ def write_replay(path: Path, result: Replay, *, log: str, reference: str) -> Non
     )
 
 
-def bands(played: PlayedVersion) -> list[Band]:
+def bands(played: ReplayedVersion) -> list[ChartBand]:
     """The classes that took the largest share at any time, from the bottom up."""
     expected, points = played.reference.shares, played.history
 
@@ -55,8 +58,10 @@ def bands(played: PlayedVersion) -> list[Band]:
             if high > low
         )
 
-    found = [Band(name, COLOURS[i], outline(i), expected[name]) for i, name in enumerate(names)]
+    found = [
+        ChartBand(name, COLOURS[i], outline(i), expected[name]) for i, name in enumerate(names)
+    ]
     if len(names) < len(expected):
         rest = 1 - sum(band.reference for band in found)
-        found.append(Band(None, REST_COLOUR, outline(len(names)), rest))
+        found.append(ChartBand(None, REST_COLOUR, outline(len(names)), rest))
     return found

@@ -9,7 +9,9 @@ from evenhand.core.schemas.status import VersionAlert
 ALERTS_PRINTED = 30
 
 
-class PlayedVersion(BaseModel):
+class ReplayedVersion(BaseModel):
+    """One model version's figures and final state in a replay."""
+
     model: str
     version: str
     rows: int
@@ -21,35 +23,38 @@ class PlayedVersion(BaseModel):
     reference: ReferenceFigures
 
     def __str__(self) -> str:
-        of, name = self.figures, tag(self.model, self.version)
-        lines = [f"{name}{': ' * bool(name)}{self.rows:,} rows, {of.labels:,} labelled."]
-        if of.accuracy and of.worst_recall:
+        figures, name = self.figures, tag(self.model, self.version)
+        lines = [f"{name}{': ' * bool(name)}{self.rows:,} rows, {figures.labels:,} labelled."]
+        if figures.accuracy and figures.worst_recall:
             lines.append(
-                f"  Accuracy {of.accuracy.estimate:.1%}, balanced {of.balanced_accuracy:.1%},"
-                f" worst recall {of.worst_recall.estimate:.1%} ({of.worst_class})."
+                f"  Accuracy {figures.accuracy.estimate:.1%},"
+                f" balanced {figures.balanced_accuracy:.1%},"
+                f" worst recall {figures.worst_recall.estimate:.1%} ({figures.worst_class})."
             )
-        for attribute, groups in of.attributes.items():
+        for attribute, groups in figures.attributes.items():
             if gap := groups.error_gap:
-                sure = f"at least {100 * gap.at_least:.1f}" if gap.at_least else "within chance"
+                bound = f"at least {100 * gap.at_least:.1f}" if gap.at_least else "within chance"
                 lines.append(
                     f"  By {attribute}, {gap.highest} has {100 * gap.difference:.1f} points more"
-                    f" errors than {gap.lowest} ({sure})."
+                    f" errors than {gap.lowest} ({bound})."
                 )
-        if of.label_warning:
-            lines.append(f"  {of.label_warning}")
+        if figures.label_warning:
+            lines.append(f"  {figures.label_warning}")
         return "\n".join([*lines, f"  At the end: {self.verdict}"])
 
 
-class Replay(BaseModel):
+class ReplayResult(BaseModel):
+    """The alerts that a replay raised, and the figures of each model version."""
+
     rows: int
     alerts: list[VersionAlert] = Field(
         description="One each time an alert turns on. `row` counts all the log's predictions."
     )
-    models: list[PlayedVersion] = Field(description="In the order of their first rows.")
+    models: list[ReplayedVersion] = Field(description="In the order of their first rows.")
     notes: list[str] = Field(description="What may make the result misleading.")
 
     def reached(self, severity: Severity) -> bool:
-        """Whether any alert was at least this grave."""
+        """Whether any alert was at least this severe."""
         order = list(dict.fromkeys(SEVERITIES.values()))
         return any(order.index(alert.severity) <= order.index(severity) for alert in self.alerts)
 

@@ -1,10 +1,10 @@
-"""What a serving worker hands to the recorder with each input, and what it gets back."""
+"""The types that a serving worker passes to the recorder, and gets back from it."""
 
 from typing import NamedTuple
 
 
 class InputContext(NamedTuple):
-    """What is known about one input, in the caller's own spelling."""
+    """The metadata of one input, as the caller wrote it."""
 
     groups: tuple[tuple[str, str], ...] = ()
     subject: str | None = None

@@ -21,19 +21,21 @@ from evenhand.monitoring.ledger.folder import StateFolder, try_lock
 logger = logging.getLogger("evenhand")
 
 POLL_SECONDS = 0.25
-MAX_PAUSE = 8.0
+MAX_BACKOFF_SECONDS = 8.0
 DRAIN_SECONDS = 15.0
 
 
 class MonitorSupervisor:
+    """A thread that starts the monitor process, and restarts it with exponential backoff."""
+
     def __init__(self, folder: StateFolder, settings: Settings, *, server: str) -> None:
         fields = settings.model_dump(mode="json", exclude={"token", "read_token"})
         fields["state"] = str(settings.state.expanduser().resolve())
         fields["redis_url"] = settings.redis_url and settings.redis_url.get_secret_value()
-        self._orders = orjson.dumps({"settings": fields, "server": server}) + b"\n"
+        self._config = orjson.dumps({"settings": fields, "server": server}) + b"\n"
         self._lock = folder.open_lock("monitor")
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="monitor-supervisor", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -42,10 +44,10 @@ class MonitorSupervisor:
         os.close(self._lock)
 
     def _run(self) -> None:
-        pause = 0.0
-        while not self._closing.wait(pause):
+        backoff = 0.0
+        while not self._closing.wait(backoff):
             if not try_lock(self._lock):
-                pause = POLL_SECONDS
+                backoff = POLL_SECONDS
                 continue
             started = time.monotonic()
             try:
@@ -54,11 +56,11 @@ class MonitorSupervisor:
                 logger.error("The monitor cannot be started: %s", error.strerror)
                 status = 1
             if status == 0:  # it was told to stop, so the whole server is probably stopping
-                pause = 2.0
-            elif status < 0 or time.monotonic() - started > MAX_PAUSE:
-                pause = POLL_SECONDS
+                backoff = 2.0
+            elif status < 0 or time.monotonic() - started > MAX_BACKOFF_SECONDS:
+                backoff = POLL_SECONDS
             else:
-                pause = min(MAX_PAUSE, 2 * max(pause, POLL_SECONDS))
+                backoff = min(MAX_BACKOFF_SECONDS, 2 * max(backoff, POLL_SECONDS))
             if status and not self._closing.is_set():
                 logger.warning("The monitor ended with status %d and will be restarted", status)
 
@@ -72,7 +74,7 @@ class MonitorSupervisor:
         )
         assert process.stdin
         with contextlib.suppress(BrokenPipeError), process.stdin:
-            process.stdin.write(self._orders)
+            process.stdin.write(self._config)
             process.stdin.flush()
             while process.poll() is None and not self._closing.wait(POLL_SECONDS):
                 pass

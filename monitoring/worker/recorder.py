@@ -1,4 +1,4 @@
-"""A worker's whole view of monitoring: it records, takes feedback and relays the monitor's word."""
+"""The recorder, which is a serving worker's only interface to monitoring."""
 
 import contextlib
 import os
@@ -20,11 +20,11 @@ from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.announcement import Announcement
 from evenhand.monitoring.ledger.folder import StateFolder
-from evenhand.monitoring.ledger.ids import Signer, unrecorded_ids
+from evenhand.monitoring.ledger.group_encoding import encode_groups
+from evenhand.monitoring.ledger.ids import IdSigner, unrecorded_ids
 from evenhand.monitoring.ledger.journal import Journal
-from evenhand.monitoring.ledger.local import LocalLink
-from evenhand.monitoring.ledger.spelling import spell
-from evenhand.monitoring.ledger.transport import Link
+from evenhand.monitoring.ledger.local_transport import LocalProducer
+from evenhand.monitoring.ledger.transport import Producer
 from evenhand.monitoring.prometheus.exposition import exposition
 from evenhand.monitoring.worker.context import InputContext, Receipt
 from evenhand.monitoring.worker.monitor_client import MonitorClient
@@ -35,7 +35,9 @@ HEARTBEAT_SECONDS = 2.0
 
 
 class Recorder:
-    """Make one in each worker. Between them they keep exactly one monitor running.
+    """Records a worker's predictions and feedback, and serves the monitor's status and metrics.
+
+    Make one in each worker. Between them they keep exactly one monitor running.
 
     With `serving` false the process classifies nothing, and takes predictions as events. With
     Redis, only such a process runs the monitor; the others are replicas.
@@ -43,33 +45,48 @@ class Recorder:
 
     def __init__(self, settings: Settings, *, serving: bool = True) -> None:
         folder = StateFolder(settings)
-        self._link = _link(folder, settings)
-        # A server's workers are the children of one supervisor.
+        self._producer = _open_producer(folder, settings)
+        # A server's workers are the children of one process.
         self._server = f"{socket.gethostname()}:{os.getppid() if serving else os.getpid()}"
-        self._signer = Signer(self._link.ring)
-        self._journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
-        self._own: dict[int, Announcement] = {}
+        self._signer = IdSigner(self._producer.keyring)
+        self._prediction_journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
+        # Uploads have a journal of their own, so that a large one never holds up predictions.
+        self._upload_journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
+        self._registered: dict[int, Announcement] = {}
         self._serving = serving
-        self._keeper = None
+        self._supervisor = None
         if not (serving and settings.redis_url):
-            self._keeper = MonitorSupervisor(folder, settings, server=self._server)
-        self._line = MonitorClient(folder, self._link, monitor_here=self._keeper is not None)
-        self._desk = UploadHandler(
-            folder, settings, self._link, self._line, self._own, serving=serving
+            self._supervisor = MonitorSupervisor(folder, settings, server=self._server)
+        self._client = MonitorClient(
+            folder, self._producer, monitor_here=self._supervisor is not None
+        )
+        self._uploads = UploadHandler(
+            self._upload_journal,
+            settings,
+            self._producer,
+            self._client,
+            self._registered,
+            serving=serving,
         )
         self._closing = threading.Event()
-        self._pulse = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
-        self._pulse.start()
+        self._heartbeats = threading.Thread(
+            target=self._run_heartbeats, name="heartbeat", daemon=True
+        )
+        self._heartbeats.start()
 
     def register(self, model: ModelVersion, reference: PredictionLog) -> None:
-        self._own[model.key] = announcement = Announcement.of(model, reference)
+        """Announce a model version and its reference. Call it before recording for that version."""
+        self._registered[model.key] = announcement = Announcement.of(model, reference)
         self._announce(announcement)
-        self._line.expect(model)
+        self._client.expect(model)
 
     def record(
         self, model: ModelVersion, contexts: Sequence[InputContext], scores: NDArray[np.float32]
     ) -> Receipt:
-        """Once this returns, no killed process can lose the batch. It never raises or waits."""
+        """Write a batch of predictions to the journal. It never raises or waits.
+
+        Once it returns, no killed process can lose the batch.
+        """
         now, count = time.time(), len(contexts)
         if not count:
             return Receipt([], True)
@@ -77,9 +94,9 @@ class Recorder:
         try:
             for groups, subject, input_id, usable in contexts:
                 hashed = self._signer.subject(subject) if subject else 0
-                cells += (spell(groups), input_id or None, hashed, 1 if usable else 0)
+                cells += (encode_groups(groups), input_id or None, hashed, 1 if usable else 0)
             binary = scores.astype("<f4", copy=False).tobytes()
-            address = self._journal.append(
+            address = self._prediction_journal.append(
                 frames.PREDICTIONS, model.key, now, count, binary, orjson.dumps(cells)
             )
         except OSError, UnicodeError, orjson.JSONEncodeError:
@@ -92,80 +109,81 @@ class Recorder:
         self.record(model, contexts, np.full(shape, np.nan, np.float32))
 
     def feedback(self, body: bytes) -> FeedbackResult:
-        return self._desk.feedback(body)
+        return self._uploads.feedback(body)
 
     def events(self, model: ModelVersion | None, body: bytes) -> EventsResult:
-        """`model` is for the rows that name none."""
-        return self._desk.events(model, body)
+        """Take predictions made elsewhere. `model` is the version of the rows that name none."""
+        return self._uploads.events(model, body)
 
     def status(self) -> bytes:
-        return self._line.snapshot(settled=True).status_json()
+        return self._client.snapshot(wait_for_start=True).status_json()
 
     def metrics(self, *, groups: bool) -> bytes:
-        models = [announcement.model for announcement in self._own.values()]
-        parts = [self._link.samples(model) for model in models if self._serving]
-        if self._keeper:
+        models = [announcement.model for announcement in self._registered.values()]
+        parts = [self._producer.samples(model) for model in models if self._serving]
+        if self._supervisor:
             own = models or [ModelVersion("", "", ())]
-            parts += self._line.local_snapshot().families(self._server, own, groups=groups)
+            parts += self._client.local_snapshot().families(self._server, own, groups=groups)
         return exposition(parts)
 
     def reference(self) -> References:
-        return References.model_validate(self._line.ask("references"))
+        return References.model_validate(self._client.call("references"))
 
     def adopt(self, request: AdoptRequest) -> Reference:
-        details = [self._which(request), *request.span(time.time()), request.force]
-        return Reference.model_validate(self._line.ask("adopt", details))
+        params = [self._version_tag(request), *request.span(time.time()), request.force]
+        return Reference.model_validate(self._client.call("adopt", params))
 
     def revert(self, request: RevertRequest) -> Reference:
-        return Reference.model_validate(self._line.ask("revert", self._which(request)))
+        return Reference.model_validate(self._client.call("revert", self._version_tag(request)))
 
     def export_feedback(self) -> Iterator[bytes]:
-        from evenhand.monitoring.worker.feedback_export import manifest
+        from evenhand.monitoring.worker.feedback_export import export_manifest
 
-        return manifest(self._line)
+        return export_manifest(self._client)
 
     def close(self) -> None:
-        """Waits, for some seconds at most, until what was recorded has been passed on."""
+        """Wait, for some seconds at most, until what was recorded has been passed on."""
         if self._closing.is_set():
             return
         self._closing.set()
-        self._pulse.join()
-        self._journal.close()
-        self._desk.journal.close()
-        self._link.close()
-        if self._keeper:
-            self._keeper.close()
+        self._heartbeats.join()
+        self._prediction_journal.close()
+        self._upload_journal.close()
+        self._producer.close()
+        if self._supervisor:
+            self._supervisor.close()
 
-    def _which(self, request: RevertRequest) -> str | None:
-        """To a server, the version in use is the one that it serves."""
-        served = [own.model.tag for own in self._own.values() if self._serving]
+    def _version_tag(self, request: RevertRequest) -> str | None:
+        """The version that a request names, or else the one that this worker serves."""
+        served = [own.model.tag for own in self._registered.values() if self._serving]
         return request.model or next(iter(served), None)
 
     def _announce(self, announcement: Announcement) -> None:
-        self._journal.announce(announcement)
-        self._desk.journal.announce(announcement)
-        self._heartbeat(announcement.model)
+        self._prediction_journal.announce(announcement)
+        self._upload_journal.announce(announcement)
+        self._write_heartbeat(announcement.model)
 
-    def _heartbeat(self, model: ModelVersion) -> None:
-        said = orjson.dumps([self._server, self._serving])
+    def _write_heartbeat(self, model: ModelVersion) -> None:
+        payload = orjson.dumps([self._server, self._serving])
         with contextlib.suppress(OSError):
-            self._desk.journal.append(frames.HEARTBEAT, model.key, time.time(), 0, b"", said)
+            self._upload_journal.append(frames.HEARTBEAT, model.key, time.time(), 0, b"", payload)
 
-    def _beat(self) -> None:
+    def _run_heartbeats(self) -> None:
         while not self._closing.wait(HEARTBEAT_SECONDS):
-            self._journal.tend()
-            self._desk.journal.tend()
-            self._signer = Signer(self._link.ring)
-            for announcement in list(self._own.values()):
-                if self._line.has_lost(announcement.model):
+            self._prediction_journal.rotate_if_due()
+            self._upload_journal.rotate_if_due()
+            self._signer = IdSigner(self._producer.keyring)
+            for announcement in list(self._registered.values()):
+                if self._client.needs_announcing(announcement.model):
+                    self._client.record_announcement(announcement.model)
                     self._announce(announcement)
                 else:
-                    self._heartbeat(announcement.model)
+                    self._write_heartbeat(announcement.model)
 
 
-def _link(folder: StateFolder, settings: Settings) -> Link:
+def _open_producer(folder: StateFolder, settings: Settings) -> Producer:
     if settings.redis_url is None:
-        return LocalLink(folder)
+        return LocalProducer(folder)
     from evenhand.monitoring.ledger.redis_producer import RedisProducer
 
     return RedisProducer(folder, settings.redis_url)

@@ -7,21 +7,21 @@ from evenhand.monitoring.daemon import faults, loop, publisher
 from evenhand.monitoring.ledger import redis_producer
 from evenhand.monitoring.worker import recorder
 from harness.redis_server import RedisServer
-from tests.ledger.sites import Site
+from tests.ledger.cluster import Cluster
 
 
 @pytest.fixture(autouse=True)
-def hurry(monkeypatch):
+def short_intervals(monkeypatch):
     monkeypatch.setattr(loop, "READ_SECONDS", 0.02)
-    monkeypatch.setattr(publisher, "SOONEST_SECONDS", 0.03)
-    monkeypatch.setattr(publisher, "LATEST_SECONDS", 0.03)
+    monkeypatch.setattr(publisher, "MIN_INTERVAL_SECONDS", 0.03)
+    monkeypatch.setattr(publisher, "MAX_INTERVAL_SECONDS", 0.03)
     monkeypatch.setattr(redis_producer, "SHIP_SECONDS", 0.02)
     monkeypatch.setattr(redis_producer, "MIRROR_SECONDS", 0.03)
     monkeypatch.setattr(recorder, "HEARTBEAT_SECONDS", 0.2)
 
 
 @pytest.fixture(autouse=True)
-def no_contained_fault(monkeypatch, caplog):
+def no_isolated_fault(monkeypatch, caplog):
     """The monitor outlives an exception, so a test would not otherwise notice one."""
     monkeypatch.setattr(faults, "_logged", {})
     yield
@@ -43,18 +43,18 @@ def redis_server(tmp_path):
 
 
 @pytest.fixture
-def open_site(tmp_path):
+def open_cluster(tmp_path):
     with ExitStack() as stack:
-        yield lambda *url, **settings: stack.enter_context(Site(tmp_path, *url, **settings))
+        yield lambda *url, **settings: stack.enter_context(Cluster(tmp_path, *url, **settings))
 
 
 @pytest.fixture
-def local(open_site):
-    return open_site()
+def local(open_cluster):
+    return open_cluster()
 
 
 @pytest.fixture(params=["local", "redis"])
-def site(request, tmp_path):
+def cluster(request, tmp_path):
     url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
-    with Site(tmp_path, url) as opened:
+    with Cluster(tmp_path, url) as opened:
         yield opened

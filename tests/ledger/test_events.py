@@ -7,7 +7,7 @@ import pytest
 
 from evenhand.core.errors import BadInput, TooLarge
 from evenhand.monitoring.worker.uploads import events
-from tests.ledger.sites import MODEL, send
+from tests.ledger.cluster import MODEL, send
 
 
 @pytest.fixture

@@ -1,19 +1,16 @@
 """Labels as they really come."""
 
-import csv
-import io
-
 import orjson
 import pytest
 
 from evenhand.core.errors import BadInput, TooLarge
 from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.ledger import frames
-from evenhand.monitoring.ledger.ids import Signer
+from evenhand.monitoring.ledger.ids import IdSigner
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.uploads import feedback
 from evenhand.training.data import open_dataset
-from tests.ledger.sites import MODEL, NEXT, predict, reference, send
+from tests.ledger.cluster import MODEL, NEXT, exported, predict, reference, send
 
 
 @pytest.fixture
@@ -21,12 +18,8 @@ def worker(local):
     return local.worker()
 
 
-def figures(site):
-    return site.status()["models"][0]["figures"]
-
-
-def exported(worker):
-    return list(csv.DictReader(io.StringIO(b"".join(worker.export_feedback()).decode())))
+def figures(cluster):
+    return cluster.status()["models"][0]["figures"]
 
 
 def test_a_label_days_late_counts_and_one_past_the_horizon_is_refused(local, worker, skip_ahead):
@@ -87,10 +80,10 @@ def test_a_label_that_was_overtaken_only_fills_in_groups(local, worker, skip_ahe
     id_ = predict(worker)
     send(worker, {"id": id_, "label": "sad", "groups": {"sex": "female"}})
     local.settle()
-    target = Signer([local.state.secret]).verify(id_)
+    target = IdSigner([local.state.secret]).verify(id_)
     older = [target.address, "happy", "sample", '{"age":"old","sex":"male"}']
     text = orjson.dumps({"labels": [older], "outcomes": {}})
-    worker._desk.journal.append(frames.LABELS, MODEL.key, target.time, 0, b"", text)
+    worker._upload_journal.append(frames.LABELS, MODEL.key, target.time, 0, b"", text)
     found = figures(local)
     assert found["confusion"] == {"sad": {"happy": 1}}
     labelled = {
@@ -143,8 +136,8 @@ def test_groups_known_only_with_the_label_lie_over_the_prediction_s(local, worke
 )
 def test_every_spelling_gives_the_same_label(local, worker, body):
     id_ = predict(worker, input_id="007")
-    for spelt in ('"ID",', '" ID "', "\nID,"):
-        body = body.replace(spelt, spelt.replace("ID", id_))
+    for encoded in ('"ID",', '" ID "', "\nID,"):
+        body = body.replace(encoded, encoded.replace("ID", id_))
     result = worker.feedback(body.encode())
     assert (result.refusals, result.pending) == ([], 0)
     assert local.scrape()("group_errors_total", group="a", class_="sad") == 1

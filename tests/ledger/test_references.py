@@ -10,7 +10,7 @@ from evenhand.core.errors import BadInput, Conflict
 from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
 from harness.logs import write_log
 from harness.servers import serve
-from tests.ledger.sites import CLASSES, MODEL, predict_many, reference, sample, send, sure_of
+from tests.ledger.cluster import CLASSES, MODEL, predict_many, reference, sample, send, sure_of
 
 
 def labelled_traffic(worker, count, seed=0):

@@ -10,7 +10,7 @@ from evenhand.monitoring.detection.monitor import ModelMonitor
 from evenhand.monitoring.prometheus.exposition import FAMILIES
 from evenhand.monitoring.worker.context import InputContext
 from harness.programs import installed
-from tests.ledger.sites import (
+from tests.ledger.cluster import (
     MODEL,
     NEXT,
     Scrape,
@@ -24,9 +24,9 @@ from tests.ledger.sites import (
 )
 
 
-def test_junk_groups_stay_within_the_budget_and_crowd_out_no_declared_one(open_site):
-    site = open_site(alerts=Tolerances(groups={"site": ["lobby"]}))
-    worker = site.worker()
+def test_junk_groups_stay_within_the_budget_and_crowd_out_no_declared_one(open_cluster):
+    cluster = open_cluster(alerts=Tolerances(groups={"site": ["lobby"]}))
+    worker = cluster.worker()
     junk = [
         InputContext((("site", f"s{n}"), (f"a{n}", "x"), (f"b{n % 9}", f"{n}")))
         for n in range(10_000)
@@ -34,20 +34,20 @@ def test_junk_groups_stay_within_the_budget_and_crowd_out_no_declared_one(open_s
     ids = worker.record(MODEL, junk, sample(10_000)[0]).ids
     send(worker, *({"id": i, "label": "sad", "groups": {i: i}} for i in ids[:3000]))
     predict(worker, site="Lobby")
-    scrape = site.scrape()
-    assert len(scrape.samples) <= site.settings.series_budget
+    scrape = cluster.scrape()
+    assert len(scrape.samples) <= cluster.settings.series_budget
     assert scrape("group_predictions_total", attribute="site", group="lobby") == 1
     assert scrape("group_predictions_total", attribute="site") == 10_001
     assert len({s.labels["group"] for s in scrape.find("group_labels_total")}) < 9 * 35
 
 
-def test_past_the_budget_group_series_lose_their_class(open_site):
-    site = open_site(series_budget=400)
-    worker = site.worker()
+def test_past_the_budget_group_series_lose_their_class(open_cluster):
+    cluster = open_cluster(series_budget=400)
+    worker = cluster.worker()
     for count in range(1, 21):
         send(worker, {"id": predict(worker, site=f"s{count}"), "label": "sad"})
         if count in (3, 20):
-            scrape = site.scrape()
+            scrape = cluster.scrape()
             assert len(scrape.samples) <= 400
             assert scrape("group_predictions_total") == scrape("group_errors_total") == count
             with_class = {"class" in s.labels for s in scrape.find("group_predictions_total")}
@@ -56,14 +56,15 @@ def test_past_the_budget_group_series_lose_their_class(open_site):
             )
 
 
-def test_replaced_versions_give_way_first(open_site, skip_ahead):
-    site = open_site(series_budget=300)
+def test_replaced_versions_give_way_first(open_cluster, skip_ahead):
+    cluster = open_cluster(series_budget=300)
     for version in range(6):
         model = ModelVersion("faces", str(version), MODEL.classes)
-        worker = site.worker(model, serving=False)
+        worker = cluster.worker(model, serving=False)
         skip_ahead(100)
+        cluster.settle()  # a read that began before the jump would date the prediction before it
         predict(worker, model=model, site="a")
-    scrape = site.scrape()
+    scrape = cluster.scrape()
     assert len(scrape.samples) <= 300
     assert scrape("series_detail", version="5") == 3
     assert scrape("model_active") == 1

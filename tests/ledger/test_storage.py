@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,53 +16,57 @@ from hypothesis import strategies as st
 from evenhand.core.errors import BadInput
 from evenhand.core.log_reader import read_log
 from evenhand.core.settings import Settings
+from evenhand.monitoring.daemon.lifecycle import Lifecycle
 from evenhand.monitoring.ledger import frames, journal
 from evenhand.monitoring.ledger.announcement import Announcement
 from evenhand.monitoring.ledger.arrays import unpack_log
 from evenhand.monitoring.ledger.database import SCHEMA
 from evenhand.monitoring.ledger.folder import StateFolder
-from evenhand.monitoring.ledger.ids import Signer, input_keys
+from evenhand.monitoring.ledger.ids import IdSigner, input_keys
 from evenhand.monitoring.ledger.journal import Journal
-from evenhand.monitoring.ledger.keys import KeyIndex
-from evenhand.monitoring.ledger.tail import Tail
+from evenhand.monitoring.ledger.journal_reader import JournalReader
+from evenhand.monitoring.ledger.key_index import KeyIndex
+from evenhand.monitoring.ledger.snapshot import Snapshot
 from evenhand.monitoring.worker.context import InputContext
-from tests.ledger.sites import MODEL, predict, predict_many, sample, send, sure_of
+from tests.ledger.cluster import MODEL, predict, predict_many, sample, send, sure_of
 
 
-def test_the_size_limit_holds_and_the_horizon_tells_the_truth(open_site, skip_ahead, monkeypatch):
+def test_the_size_limit_holds_and_the_horizon_tells_the_truth(
+    open_cluster, skip_ahead, monkeypatch
+):
     monkeypatch.setattr("evenhand.monitoring.daemon.loop.COMMIT_SECONDS", 0)
-    site = open_site(ledger_bytes=2 << 20)
-    worker, firsts = site.worker(), []
+    cluster = open_cluster(ledger_bytes=2 << 20)
+    worker, firsts = cluster.worker(), []
     for step in range(20):
         skip_ahead(1000)
         contexts = [InputContext(input_id=f"{step}/{n}") for n in range(3000)]
         firsts.append(worker.record(MODEL, contexts, sample(3000, step)[0]).ids[0])
-        site.settle()
-    scrape = site.scrape()
+        cluster.settle()
+    scrape = cluster.scrape()
     assert scrape("ledger_bytes") <= scrape("ledger_limit_bytes") == 2 << 20
-    assert site.state.database.stat().st_size < 3 << 20
+    assert cluster.state.database.stat().st_size < 3 << 20
     kept = round(scrape("label_horizon_seconds") / 1000)
     assert 5 < kept < 20
     result = send(worker, *({"id": id_, "label": "sad"} for id_ in firsts))
     assert [one.row for one in result.refusals] == list(range(1, 21 - kept))
     keyed = [{"input_id": f"{step}/1", "label": "sad"} for step in range(20)]
     assert send(worker, *keyed).accepted == kept
-    scrape = site.scrape()
+    scrape = cluster.scrape()
     assert (scrape("labels_total"), scrape("predictions_total")) == (2 * kept, 60_000)
 
 
-def test_labels_cannot_fill_the_ledger_nor_count_again_once_dropped(open_site, monkeypatch):
+def test_labels_cannot_fill_the_ledger_nor_count_again_once_dropped(open_cluster, monkeypatch):
     monkeypatch.setattr("evenhand.monitoring.daemon.loop.COMMIT_SECONDS", 0)
-    site = open_site(ledger_bytes=2 << 20)
-    worker, labels = site.worker(), []
+    cluster = open_cluster(ledger_bytes=2 << 20)
+    worker, labels = cluster.worker(), []
     for step in range(8):
         names = [f"{step}/{n}" + "x" * 500 for n in range(400)]
         ids = worker.record(MODEL, [InputContext(input_id=n) for n in names], sample(400)[0]).ids
         labels += [{"id": id_, "label": "sad"} for id_ in ids]
         send(worker, *labels[-400:], *({"input_id": f"?{n}", "label": "sad"} for n in names))
-        site.settle()
+        cluster.settle()
     assert send(worker, *labels).expired > 0
-    scrape = site.scrape()
+    scrape = cluster.scrape()
     assert scrape("ledger_bytes") <= 2 << 20
     assert scrape("labels_total") == 3200
 
@@ -70,7 +75,7 @@ def test_files_are_private_and_hold_no_subject(tmp_path):
     script = """
 from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.core.settings import Settings
-from tests.ledger.sites import *
+from tests.ledger.cluster import *
 worker = Recorder(Settings())
 worker.register(MODEL, reference())
 send(worker, {"id": predict(worker, subject="Ann Example", input_id="a"), "label": "sad"})
@@ -113,7 +118,7 @@ def test_a_journal_cut_at_any_byte_gives_the_whole_frames_before_it(tmp_path):
     for size in range(len(whole)):
         for rest in (b"", bytes(200)):  # a loss of power may leave zeros
             path.write_bytes(whole[:size] + rest)
-            read = [frame.text for one in Tail(tmp_path).read({}) for frame in one.frames]
+            read = [frame.text for one in JournalReader(tmp_path).read({}) for frame in one.frames]
             assert read == [b"0", b"1", b"2"][: size // (len(whole) // 3)]
 
 
@@ -140,16 +145,16 @@ def test_without_a_monitor_the_backlog_is_bounded(tmp_path, monkeypatch):
     assert 1 << 19 < journal.backlog_bytes(tmp_path) < 1 << 20
 
 
-def test_a_backlog_of_many_segments_is_read_whole(open_site):
-    site = open_site(ledger_bytes=4 << 20)
-    worker = site.worker()
-    site.settle()
-    site.stop()
+def test_a_backlog_of_many_segments_is_read_whole(open_cluster):
+    cluster = open_cluster(ledger_bytes=4 << 20)
+    worker = cluster.worker()
+    cluster.settle()
+    cluster.stop()
     ids = [id_ for _ in range(30) for id_ in predict_many(worker, sample(1000)[0])]
     send(worker, *({"id": id_, "label": "sad"} for id_ in ids[::100]))
-    assert len(list(site.state.journals.iterdir())) > 3
-    site.start()
-    scrape = site.scrape()
+    assert len(list(cluster.state.journals.iterdir())) > 3
+    cluster.start()
+    scrape = cluster.scrape()
     assert (scrape("predictions_total"), scrape("labels_total")) == (30_000, 300)
 
 
@@ -169,10 +174,37 @@ def test_the_key_index_agrees_with_a_dict(stretches):
 
 
 def test_an_id_is_honoured_only_as_it_was_minted():
-    signer = Signer([b"one"])
+    signer = IdSigner([b"one"])
     (id_,) = signer.mint(7, 1234.5, 99, 1)
     assert signer.verify(f" {id_.upper()}\n") == (7, 1234.5, 99)
-    assert Signer([b"other", b"one"]).verify(id_)
-    assert not Signer([b"other"]).verify(id_)
+    assert IdSigner([b"other", b"one"]).verify(id_)
+    assert not IdSigner([b"other"]).verify(id_)
     for place, digit in enumerate(id_):
         assert not signer.verify(id_[:place] + ("1" if digit == "0" else "0") + id_[place + 1 :])
+
+
+def test_the_stored_keys_are_those_of_format_1():
+    stored = {
+        "announced": 1.0,
+        "borrowed": True,
+        "era": 2.0,
+        "last_prediction": 3.0,
+        "last_row_time": 4.0,
+        "last_served": 5.0,
+        "servers": {"host:1": 6.0},
+        "input_ids": True,
+        "foreign_ids": False,
+        "collapses": [[7.0, 8.0]],
+    }
+    assert orjson.loads(Lifecycle.from_json(orjson.dumps(stored)).to_json()) == stored
+    stored = {
+        "updated": 1.0,
+        "expired_until": 2.0,
+        "foreign_ids": True,
+        "standby": False,
+        "unsaved": {"writer": 3},
+        "versions": [["faces", "1", ["a", "b"], {}]],
+        "status": "{}",
+        "series": [{"model": 4, "owner": "host:1", "overall": {}, "groups": {}, "states": []}],
+    }
+    assert orjson.loads(Snapshot.from_json(orjson.dumps(stored)).to_json()) == stored

@@ -1,1 +1,1 @@
-"""What callers send to a worker in bulk: feedback, and predictions made elsewhere."""
+"""What callers upload to a worker: feedback, and predictions made elsewhere."""

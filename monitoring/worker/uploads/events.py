@@ -17,9 +17,9 @@ from evenhand.core.schemas.events import EventsResult
 from evenhand.core.schemas.failures import Refusal
 from evenhand.core.schemas.fields import KEY_CHARACTERS, MAX_GROUPS, NAME_CHARACTERS
 from evenhand.core.tables import Table, stream_table
-from evenhand.monitoring.ledger.ids import Signer
+from evenhand.monitoring.ledger.group_encoding import encode_groups
+from evenhand.monitoring.ledger.ids import IdSigner
 from evenhand.monitoring.ledger.rows import EVENT_ID, GROUPS, INPUT_ID, LedgerRows, pack_events
-from evenhand.monitoring.ledger.spelling import spell
 
 MAX_EVENTS = 250_000
 MAX_SCORES = 16_000_000
@@ -28,7 +28,9 @@ MAX_VERSIONS = 64
 """Events can name new versions until the ledger knows this many."""
 
 
-class Batch(NamedTuple):
+class EventBatch(NamedTuple):
+    """The accepted events of one model version, packed for a journal frame."""
+
     model: ModelVersion
     rows: int
     packed: tuple[bytes, bytes]
@@ -39,20 +41,20 @@ def read_events(
     *,
     default: ModelVersion | None,
     known: Collection[ModelVersion],
-    signer: Signer,
+    signer: IdSigner,
     now: float,
-) -> tuple[list[Batch], EventsResult]:
+) -> tuple[list[EventBatch], EventsResult]:
     """One batch for each version. A new version has the classes of the `default` one."""
-    versions = _Versions(default, known)
+    versions = _VersionResolver(default, known)
     parts: dict[ModelVersion, list[tuple[LedgerRows, NDArray[np.int32]]]] = {}
     refusals: list[Refusal] = []
     seen = 0
     for table in stream_table(_on_one_line(body), expect=COLUMNS, name="the events", parquet=False):
         seen += len(table)
         for model, own in versions.split(table):
-            most = min(MAX_EVENTS, MAX_SCORES // len(model.classes)) if model else MAX_EVENTS
-            if seen > most:
-                raise TooLarge(f"send at most {most:,} events at a time")
+            limit = min(MAX_EVENTS, MAX_SCORES // len(model.classes)) if model else MAX_EVENTS
+            if seen > limit:
+                raise TooLarge(f"send at most {limit:,} events at a time")
             if model:
                 log = parse_log(own, model.classes, aliases=model.aliases)
                 rows, good = _rows(log, own, signer, now), np.ones(len(own), np.bool_)
@@ -66,17 +68,19 @@ def read_events(
             ]
     batches = []
     for model, pieces in parts.items():
-        rows = LedgerRows.joined([rows for rows, _ in pieces])
+        rows = LedgerRows.concatenate([rows for rows, _ in pieces])
         labels = np.concatenate([labels for _, labels in pieces])
-        batches.append(Batch(model, len(rows), pack_events(rows, labels)))
+        batches.append(EventBatch(model, len(rows), pack_events(rows, labels)))
     refusals.sort(key=lambda refusal: refusal.row)
     accepted = sum(batch.rows for batch in batches)
     return batches, EventsResult(accepted=accepted, refused=len(refusals), refusals=refusals)
 
 
-class _Versions:
+class _VersionResolver:
+    """Finds the model version that each event names, and adds new ones up to a limit."""
+
     def __init__(self, default: ModelVersion | None, known: Collection[ModelVersion]) -> None:
-        self._lender = default
+        self._template = default
         self._default = default or next(iter(known), None)
         self._known = {(m.name, m.version): m for m in [*reversed(list(known)), default] if m}
 
@@ -88,7 +92,7 @@ class _Versions:
             raise BadInput("no model is known yet; start the monitor with --reference")
         rows: dict[ModelVersion | None, list[NDArray[np.intp]]] = {}
         for named, own in split_versions(table).items():
-            rows.setdefault(self._find(self._default, *named), []).append(own)
+            rows.setdefault(self._resolve(self._default, *named), []).append(own)
         split = []
         for model, parts in rows.items():
             part = table.take(np.sort(np.concatenate(parts))).lenient()
@@ -100,16 +104,18 @@ class _Versions:
             split.append((model, part))
         return split
 
-    def _find(self, default: ModelVersion, name: str, version: str) -> ModelVersion | None:
+    def _resolve(self, default: ModelVersion, name: str, version: str) -> ModelVersion | None:
         name = name or default.name
         named = name, version or (default.version if name == default.name else "")
         room = len(self._known) < MAX_VERSIONS and max(map(len, named)) <= NAME_CHARACTERS
-        if named not in self._known and self._lender and room:
-            self._known[named] = ModelVersion(*named, self._lender.classes, self._lender.aliases)
+        if named not in self._known and self._template and room:
+            self._known[named] = ModelVersion(
+                *named, self._template.classes, self._template.aliases
+            )
         return self._known.get(named)
 
 
-def _rows(log: PredictionLog, table: Table, signer: Signer, now: float) -> LedgerRows:
+def _rows(log: PredictionLog, table: Table, signer: IdSigner, now: float) -> LedgerRows:
     rows = LedgerRows.blank(len(log), classes=len(log.classes))
     rows.table["predicted"] = log.predicted
     rows.table["scores"] = np.nan if log.scores is None else log.scores
@@ -129,12 +135,12 @@ def _rows(log: PredictionLog, table: Table, signer: Signer, now: float) -> Ledge
     for attribute, column in log.groups.items():
         pairs = [((attribute, value),) for value in column.values] + [()]
         groups = [
-            held + pairs[code] if len(held) <= MAX_GROUPS else held
-            for held, code in zip(groups, column.codes.tolist(), strict=True)
+            pairs_so_far + pairs[code] if len(pairs_so_far) <= MAX_GROUPS else pairs_so_far
+            for pairs_so_far, code in zip(groups, column.codes.tolist(), strict=True)
         ]
-    many = np.array([len(held) > MAX_GROUPS for held in groups])
+    many = np.array([len(pairs_so_far) > MAX_GROUPS for pairs_so_far in groups])
     table.refuse(many, f"it has over {MAX_GROUPS} groups")
-    rows.texts[:, GROUPS] = list(map(spell, groups))
+    rows.texts[:, GROUPS] = list(map(encode_groups, groups))
     return rows
 
 

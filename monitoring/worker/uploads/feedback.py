@@ -18,14 +18,16 @@ COLUMNS = ("id", "input_id", "path", "label", "kind", "group_*")
 _FIELDS = Feedback.model_fields.keys()
 
 
-class Upload(NamedTuple):
+class FeedbackUpload(NamedTuple):
+    """The items of one feedback request, parsed as they are iterated."""
+
     items: Iterator[tuple[int, Feedback | str]]
-    """Each with its row; a malformed one is the sentence that says why."""
-    alone: bool
-    """The body is a single object, so a fault in it is a fault of the request."""
+    """Each with its row number. In place of a malformed item stands its error message."""
+    single: bool
+    """The body is a single object, so an error in it fails the whole request."""
 
 
-def read_feedback(body: bytes) -> Upload:
+def read_feedback(body: bytes) -> FeedbackUpload:
     text = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if not text:
         raise BadInput('the feedback is empty; send JSON such as {"id": …, "label": …}, or CSV')
@@ -37,12 +39,12 @@ def read_feedback(body: bytes) -> Upload:
         except orjson.JSONDecodeError:
             pass  # JSON Lines, or a title in brackets; else the table reader names the fault
         else:
-            alone = isinstance(parsed, dict)
-            return Upload(_checked(enumerate([parsed] if alone else parsed, 1)), alone)
-    return Upload(_checked(_records(body)), alone=False)
+            single = isinstance(parsed, dict)
+            return FeedbackUpload(_validated(enumerate([parsed] if single else parsed, 1)), single)
+    return FeedbackUpload(_validated(_records(body)), single=False)
 
 
-def _checked(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedback | str]]:
+def _validated(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedback | str]]:
     for count, (row, record) in enumerate(records):
         if count == MAX_LABELS:
             raise _too_many()
@@ -50,13 +52,16 @@ def _checked(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedback
             yield row, 'an item is an object such as {"id": …, "label": …}'
             continue
         try:
-            yield row, Feedback.model_validate(_tidied(record))
+            yield row, Feedback.model_validate(_normalised(record))
         except ValidationError as error:
             yield row, describe_invalid(error)
 
 
-def _tidied(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON may spell its keys as a table spells its columns, and a data frame writes nulls."""
+def _normalised(record: dict[str, Any]) -> dict[str, Any]:
+    """A record with the schema's keys.
+
+    JSON may spell its keys as a table spells its columns, and a data frame writes nulls.
+    """
     if not record.keys() <= _FIELDS:
         given, record, flat = record, {}, {}
         for key, value in given.items():

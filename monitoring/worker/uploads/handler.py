@@ -1,4 +1,4 @@
-"""Takes uploads into a journal of their own, so that a large one never holds up predictions."""
+"""Handles the bodies of `/feedback` and `/events`."""
 
 import contextlib
 import time
@@ -13,76 +13,88 @@ from evenhand.core.schemas.feedback import FeedbackResult
 from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.announcement import Announcement
-from evenhand.monitoring.ledger.folder import StateFolder
-from evenhand.monitoring.ledger.ids import Signer
+from evenhand.monitoring.ledger.ids import IdSigner
 from evenhand.monitoring.ledger.journal import Journal
 from evenhand.monitoring.ledger.store import DAY
-from evenhand.monitoring.ledger.transport import Link
+from evenhand.monitoring.ledger.transport import Producer
 from evenhand.monitoring.worker.monitor_client import MonitorClient
 from evenhand.monitoring.worker.uploads.feedback import read_feedback
-from evenhand.monitoring.worker.uploads.verdicts import Judge
+from evenhand.monitoring.worker.uploads.validation import FeedbackValidator
 
-LABELS_A_FRAME = 20_000
+LABELS_PER_FRAME = 20_000
 
 
 class UploadHandler:
+    """Validates uploads, and writes what it accepts to a journal.
+
+    Whatever it acknowledges has been synced to disk.
+    """
+
     def __init__(
         self,
-        folder: StateFolder,
+        journal: Journal,
         settings: Settings,
-        link: Link,
-        line: MonitorClient,
-        own: Mapping[int, Announcement],
+        producer: Producer,
+        client: MonitorClient,
+        registered: Mapping[int, Announcement],
         *,
         serving: bool,
     ) -> None:
-        self.journal = Journal(folder.journals, ledger_bytes=settings.ledger_bytes)
-        self._kept_seconds = settings.ledger_days * DAY
-        self._link = link
-        self._line = line
-        self._own = own
-        self._borrowers: dict[int, ModelVersion] = {}
+        self._journal = journal
+        self._retention_seconds = settings.ledger_days * DAY
+        self._producer = producer
+        self._client = client
+        self._registered = registered
+        self._added_by_events: dict[int, ModelVersion] = {}
+        """Versions that only events have named. They use a registered version's reference."""
         self._serving = serving
 
     def feedback(self, body: bytes) -> FeedbackResult:
-        """What this acknowledges has reached the disk."""
-        now, upload, snapshot = time.time(), read_feedback(body), self._line.snapshot()
-        judge = Judge(
-            signer=Signer(self._link.ring),
-            models=snapshot.models() | self._borrowers | self._own_models(),
-            expired_until=max(snapshot.expired_until, now - self._kept_seconds),
-            look_up=self._line.look_up,
-            foreign_ids=snapshot.foreign_ids or (bool(self._own) and not self._serving),
+        now, upload, snapshot = time.time(), read_feedback(body), self._client.snapshot()
+        validator = FeedbackValidator(
+            signer=IdSigner(self._producer.keyring),
+            models=snapshot.models() | self._added_by_events | self._registered_models(),
+            expired_until=max(snapshot.expired_until, now - self._retention_seconds),
+            look_up=self._client.look_up,
+            has_event_ids=snapshot.has_event_ids or (bool(self._registered) and not self._serving),
         )
-        labels, result = judge.weigh(upload)
-        outcomes, model = result.model_dump(exclude={"refusals"}), next(iter(self._own), 0)
+        labels, result = validator.validate(upload)
+        outcomes, model = result.model_dump(exclude={"refusals"}), next(iter(self._registered), 0)
         with self._writing():
-            for start in range(0, max(len(labels), 1), LABELS_A_FRAME):
-                some = labels[start : start + LABELS_A_FRAME]
-                text = orjson.dumps({"labels": some, "outcomes": {} if start else outcomes})
-                self.journal.append(frames.LABELS, model, now, 0, b"", text, sync=True)
+            for start in range(0, max(len(labels), 1), LABELS_PER_FRAME):
+                batch = labels[start : start + LABELS_PER_FRAME]
+                text = orjson.dumps({"labels": batch, "outcomes": {} if start else outcomes})
+                self._journal.append(frames.LABELS, model, now, 0, b"", text, sync=True)
         return result
 
     def events(self, model: ModelVersion | None, body: bytes) -> EventsResult:
         from evenhand.monitoring.worker.uploads.events import read_events
 
-        now, snapshot = time.time(), self._line.snapshot(settled=True)
-        known = snapshot.models() | self._borrowers | self._own_models()
+        now, snapshot = time.time(), self._client.snapshot(wait_for_start=True)
+        known = snapshot.models() | self._added_by_events | self._registered_models()
         batches, result = read_events(
-            body, default=model, known=known.values(), signer=Signer(self._link.ring), now=now
+            body,
+            default=model,
+            known=known.values(),
+            signer=IdSigner(self._producer.keyring),
+            now=now,
         )
         with self._writing():
             for version, rows, packed in batches:
-                told = version.key in self._borrowers and version.key in snapshot.models()
-                if model and version.key not in self._own and not told:
-                    lent = self._own[model.key].reference
-                    self.journal.announce(Announcement(version, lent, borrowed=True))
-                    self._borrowers[version.key] = version
-                self.journal.append(frames.EVENTS, version.key, now, rows, *packed, sync=True)
+                announced = (
+                    version.key in self._added_by_events and version.key in snapshot.models()
+                )
+                if model and version.key not in self._registered and not announced:
+                    reference = self._registered[model.key].reference
+                    self._journal.announce(
+                        Announcement(version, reference, fallback_reference=True)
+                    )
+                    self._added_by_events[version.key] = version
+                self._journal.append(frames.EVENTS, version.key, now, rows, *packed, sync=True)
         return result
 
-    def _own_models(self) -> dict[int, ModelVersion]:
-        return {key: announcement.model for key, announcement in self._own.items()}
+    def _registered_models(self) -> dict[int, ModelVersion]:
+        return {key: announcement.model for key, announcement in self._registered.items()}
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

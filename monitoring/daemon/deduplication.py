@@ -1,28 +1,28 @@
-"""Finds the rows that repeat an earlier one, and points their `original` at it.
+"""Deduplication: finds the rows that repeat an earlier one, and points `original` at that row.
 
-Both functions take rows in the order of time, the places of those that have a key, and their
-keys. They return which of the keys belong to rows that count.
+Both functions take rows in time order, the indices of those that have a key, and their keys. They
+return which of the keys belong to rows that are not duplicates.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.monitoring.ledger.rows import LedgerRows
-from evenhand.monitoring.ledger.store import RETRY_SECONDS, Store
+from evenhand.monitoring.ledger.store import RETRY_SECONDS, LedgerStore
 
 SCORE_NOISE = 1e-3
 """An engine may score one input a little differently in another batch."""
 
 
-def mark_repeats(
-    rows: LedgerRows, named: NDArray[np.intp], keys: NDArray[np.int64], store: Store
+def mark_duplicate_events(
+    rows: LedgerRows, named: NDArray[np.intp], keys: NDArray[np.int64], store: LedgerStore
 ) -> NDArray[np.bool_]:
-    """An event's id names one prediction for as long as the ledger holds it."""
+    """Mark the rows whose event id the ledger already holds, however old that row is."""
     addresses, earlier = rows.table["address"][named], store.keys.find(keys)
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
     counted = np.where(earlier != 0, earlier, addresses[first[places]])
     fresh: NDArray[np.bool_] = counted == addresses
-    rows.table["original"][named[~fresh]] = counted[~fresh]
+    rows.set_originals(named[~fresh], counted[~fresh])
     return fresh
 
 
@@ -30,46 +30,52 @@ def mark_retries(
     rows: LedgerRows,
     named: NDArray[np.intp],
     keys: NDArray[np.int64],
-    store: Store,
+    store: LedgerStore,
     *,
     model: int,
     since: float,
 ) -> NDArray[np.bool_]:
-    """An input id is a retry only if it comes soon, with the same answer: callers reuse them."""
+    """Mark the rows that repeat a recent input id with the same prediction.
+
+    The id alone is not enough, because callers reuse input ids.
+    """
     table, earlier = rows.table[named], store.keys.find(keys, since=since)
     held = store.chunks.fetch(earlier[earlier != 0].tolist(), row_types={model: table.dtype})
     stored = held[model].table if held else table[:0]
     _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    suspects = np.flatnonzero((earlier != 0) | (counts[places] > 1))
+    candidates = np.flatnonzero((earlier != 0) | (counts[places] > 1))
 
-    known = dict(zip(stored["address"].tolist(), _traits(stored), strict=True))
-    latest: dict[int, _Traits] = {}
+    known = dict(zip(stored["address"].tolist(), _fingerprints(stored), strict=True))
+    latest: dict[int, _Fingerprint] = {}
     originals = []
     for key, before, row in zip(
-        keys[suspects].tolist(), earlier[suspects].tolist(), _traits(table[suspects]), strict=True
+        keys[candidates].tolist(),
+        earlier[candidates].tolist(),
+        _fingerprints(table[candidates]),
+        strict=True,
     ):
         first = latest.get(key) or known.get(before)
-        if first and _alike(first, row):
+        if first and _is_retry(first, row):
             originals.append(first[0])
         else:
             originals.append(0)
             latest[key] = row
-    rows.table["original"][named[suspects]] = originals
+    rows.set_originals(named[candidates], originals)
     fresh: NDArray[np.bool_] = rows.table["original"][named] == 0
     return fresh
 
 
-_Traits = tuple[int, float, int, float]
+type _Fingerprint = tuple[int, float, int, float]
 """Address, time, predicted class and its score."""
 
 
-def _traits(table: NDArray[np.void]) -> list[_Traits]:
+def _fingerprints(table: NDArray[np.void]) -> list[_Fingerprint]:
     confidence = np.nan_to_num(table["scores"]).max(axis=1, initial=0)
     columns = table["address"], table["time"], table["predicted"], confidence
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def _alike(one: _Traits, other: _Traits) -> bool:
+def _is_retry(one: _Fingerprint, other: _Fingerprint) -> bool:
     return (
         abs(one[1] - other[1]) <= RETRY_SECONDS
         and one[2] == other[2]

@@ -1,7 +1,7 @@
-"""The counters of one model version. They only rise, and no change of reference resets them."""
+"""The monotonic counters of one model version."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,29 @@ from evenhand.core.tolerances import Tolerances
 PREDICTIONS, LABELS, ERRORS = range(3)
 OUTCOMES = ("accepted", "pending", "expired", "unknown", "invalid")
 EVERYONE = ""
-"""Stands for an attribute with one group, which holds every row."""
+"""The pseudo-attribute for all traffic: its one group holds every row."""
 
 
-class Tallies:
+class VersionCounters:
+    """Counts predictions, labels and errors by group and class.
+
+    The counters only rise, and no change of reference resets them.
+    """
+
     def __init__(
         self, classes: int, tolerances: Tolerances, state: Mapping[str, NDArray[Any]] | None = None
     ) -> None:
         self._classes = classes
         self.groups = GroupRegistry(tolerances)
         self.counts = {EVERYONE: np.zeros((1, 3, classes), np.int64)}
-        """By attribute: groups by `PREDICTIONS`, `LABELS` or `ERRORS` by classes."""
+        """By attribute, an array indexed by group, `PREDICTIONS`/`LABELS`/`ERRORS`, and class."""
         self.unusable = {EVERYONE: np.zeros(1, np.int64)}
         self.reports = np.zeros(classes, np.int64)
-        self.plain: Counter[str] = Counter()
-        """`OUTCOMES`, and the counters that have no labels of their own, by their names."""
+        self.scalars: Counter[str] = Counter()
+        """The counters that are a single number, by name. They include `OUTCOMES`."""
         if state:
-            values, plain = orjson.loads(state["names"].item())
-            self.groups, self.plain = GroupRegistry(tolerances, values), Counter(plain)
+            values, scalars = orjson.loads(state["names"].item())
+            self.groups, self.scalars = GroupRegistry(tolerances, values), Counter(scalars)
             self.reports = state["reports"]
             for index, attribute in enumerate([EVERYONE, *values]):
                 self.counts[attribute] = state[f"counts{index}"]
@@ -41,7 +46,7 @@ class Tallies:
 
     def state(self) -> dict[str, NDArray[Any]]:
         values = self.groups.values
-        arrays = {"names": np.array(orjson.dumps([values, self.plain])), "reports": self.reports}
+        arrays = {"names": np.array(orjson.dumps([values, self.scalars])), "reports": self.reports}
         for index, attribute in enumerate([EVERYONE, *values]):
             arrays[f"counts{index}"] = self.counts[attribute]
             arrays[f"unusable{index}"] = self.unusable[attribute]
@@ -51,7 +56,7 @@ class Tallies:
         return int(self.counts[EVERYONE][0, kind].sum())
 
     def admit(self, log: PredictionLog) -> PredictionLog:
-        """The log with its groups capped, which the `add_` methods need."""
+        """Register the log's groups, and return it with the codes that the `add_` methods need."""
         log = self.groups.admit(log)
         for attribute, column in log.groups.items():
             counts = self.counts.get(attribute, np.zeros((0, 3, self._classes), np.int64))
@@ -64,7 +69,7 @@ class Tallies:
     def add_predictions(self, log: PredictionLog) -> None:
         answered = log.predicted != MISSING
         self._add(PREDICTIONS, log, log.predicted, answered)
-        self.plain["refused_inputs"] += len(log) - int(answered.sum())
+        self.scalars["refused_inputs"] += len(log) - int(answered.sum())
         if log.usable is not None:
             for attribute, codes in _codes(log).items():
                 np.add.at(self.unusable[attribute], codes[~log.usable], 1)
@@ -74,6 +79,12 @@ class Tallies:
         answered = log.predicted != MISSING
         self._add(LABELS, log, log.label, answered)
         self._add(ERRORS, log, log.label, answered & (log.label != log.predicted))
+
+    def add_reports(self, classes: Sequence[int]) -> None:
+        np.add.at(self.reports, np.array(classes, np.intp), 1)
+
+    def increment(self, name: str, amount: int = 1) -> None:
+        self.scalars[name] += amount
 
     def _add(
         self, kind: int, log: PredictionLog, classes: NDArray[np.int32], rows: NDArray[np.bool_]

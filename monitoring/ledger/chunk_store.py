@@ -1,4 +1,4 @@
-"""Predictions in SQLite, a hundred or so to a record, found by address without a row index."""
+"""The storage of predictions in SQLite."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -14,7 +14,12 @@ CHUNK_BYTES = 32 << 10
 _HOLDING = "first = (SELECT max(first) FROM chunks WHERE first <= ?1) AND first + count > ?1"
 
 
-class Chunks:
+class ChunkStore:
+    """Stores predictions in chunks of a hundred or so consecutive addresses, one record each.
+
+    A row is found by its address, so no index of rows is needed.
+    """
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
@@ -65,30 +70,30 @@ class Chunks:
             for model, (table, texts) in found.items()
         }
 
-    def span(self, model: ModelVersion, *, since: float, until: float, most: int) -> LedgerRows:
-        """The rows predicted between two times; of more than `most`, stretches spread evenly."""
+    def span(self, model: ModelVersion, *, since: float, until: float, limit: int) -> LedgerRows:
+        """The rows predicted between two times. Past `limit`, chunks are sampled evenly in time."""
         listed = self._database.execute(
             "SELECT id, count FROM chunks WHERE model = ? AND latest >= ? AND earliest <= ?"
             " ORDER BY latest",
             (model.key, since, until),
         ).fetchall()
         total = sum(count for _, count in listed)
-        kept = len(listed) if total <= most else max(1, len(listed) * most // total)
+        kept = len(listed) if total <= limit else max(1, len(listed) * limit // total)
         parts = [LedgerRows.blank(0, classes=len(model.classes))]
         for place in np.linspace(0, len(listed) - 1, kept).round().astype(int).tolist():
             packed = self._database.execute(
                 "SELECT numbers, texts FROM chunks WHERE id = ?", (listed[place][0],)
             ).fetchone()
             parts.append(LedgerRows.unpack(*packed, classes=len(model.classes)))
-        rows = LedgerRows.joined(parts)
+        rows = LedgerRows.concatenate(parts)
         rows = rows[np.argsort(rows.table["time"], kind="stable")]
         return rows[(rows.table["time"] >= since) & (rows.table["time"] <= until)]
 
-    def arrival_of(self, address: int) -> float | None:
+    def arrival_time(self, address: int) -> float | None:
         return self._arrival(_HOLDING, address)
 
     def oldest_arrival(self, *, skip: float = 0) -> float | None:
-        """Of the oldest chunk, after a share `skip` of them."""
+        """When the oldest chunk arrived, leaving out the oldest share `skip` of the chunks."""
         first, last = "(SELECT min(id) FROM chunks)", "(SELECT max(id) FROM chunks)"
         return self._arrival(f"id >= {first} + CAST(?1 * ({last} - {first}) AS INTEGER)", skip)
 
@@ -98,7 +103,7 @@ class Chunks:
         return None if record is None else float(record[0])
 
     def drop_oldest(self) -> range:
-        """Returns the addresses that went."""
+        """Delete the oldest chunk, and return its addresses."""
         id_, first, count = self._database.execute(
             "SELECT id, first, count FROM chunks ORDER BY id LIMIT 1"
         ).fetchone()

@@ -1,4 +1,4 @@
-"""From a key to the address of its latest row.
+"""The index from the key of an input id or event id to the address of its latest row.
 
 Keys are random, so a B-tree of them would rewrite a page for every row. They are kept instead
 as sorted runs that merge as they double, as in a log-structured merge tree (O'Neil et al. 1996).
@@ -13,23 +13,25 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-Pairs = NDArray[np.int64]
+type Pairs = NDArray[np.int64]
 """Rows of (key, address), sorted by key."""
 
 BLOCK_KEYS = 200
 RUN_KEYS = 1 << 19
 """Runs stop merging here, which bounds a merge's pause and lets old runs be dropped whole."""
-FILTER_KEYS, FILTER_MARKS = 6, 5
+FILTER_KEYS, FILTER_HASHES = 6, 5
 """The most keys to a 64-bit word, and the bits that each sets: under 2% false positives."""
 _BLOCK_BITS = 20
 
 
-class Run(NamedTuple):
+class SortedRun(NamedTuple):
+    """The metadata of one immutable sorted run of keys, which has `2 ** bits` blocks."""
+
     id: int
     size: int
     bits: int
     arrived: float
-    """Of its newest key."""
+    """When its newest key arrived."""
 
     @property
     def filter_bits(self) -> int:
@@ -41,20 +43,24 @@ class Run(NamedTuple):
 
 
 class KeyIndex:
+    """A log-structured merge tree in SQLite that maps keys to addresses."""
+
     def __init__(self, database: sqlite3.Connection, *, ledger_bytes: int) -> None:
         self._database = database
-        self._largest = min(RUN_KEYS, ledger_bytes // 256)
+        self._max_run_keys = min(RUN_KEYS, ledger_bytes // 256)
         runs = database.execute("SELECT id, size, bits, arrived FROM key_runs ORDER BY id")
-        self._runs = [Run(*run) for run in runs]
+        self._runs = [SortedRun(*run) for run in runs]
         self._filters: dict[int, NDArray[np.int64]] = {}
-        self._consulted: set[int] = set()
+        self._used_filters: set[int] = set()
 
     def add(self, keys: NDArray[np.int64], addresses: NDArray[np.int64], *, now: float) -> None:
-        """Of equal keys, the one added last wins."""
+        """Insert keys. Of equal keys, the one added last wins."""
         if not len(keys):
             return
         pairs = np.stack([keys, addresses], axis=1)
-        while self._runs and self._runs[-1].size <= min(2 * len(pairs), self._largest - len(pairs)):
+        while self._runs and self._runs[-1].size <= min(
+            2 * len(pairs), self._max_run_keys - len(pairs)
+        ):
             pairs = np.concatenate([self._read(self._runs[-1]), pairs])
             now = max(now, self._runs[-1].arrived)
             self._drop(self._runs[-1])
@@ -63,29 +69,31 @@ class KeyIndex:
 
     def find(self, keys: NDArray[np.int64], *, since: float = 0) -> NDArray[np.int64]:
         """Addresses, 0 for a key that is not here. Keys added before `since` may be missed."""
-        found, marks = np.zeros(len(keys), np.int64), _marks(keys)
+        found, masks = np.zeros(len(keys), np.int64), _filter_masks(keys)
         for run in reversed(self._runs) if len(keys) else ():
             if run.arrived < since:
                 continue
-            likely = self._filter(run)[_leading(keys, run.filter_bits)] & marks == marks
-            open_ = np.flatnonzero(likely & (found == 0))
-            if len(open_) and len(pairs := self._read(run, wanted := keys[open_])):
+            likely = self._filter(run)[_leading_bits(keys, run.filter_bits)] & masks == masks
+            candidates = np.flatnonzero(likely & (found == 0))
+            if len(candidates) and len(pairs := self._read(run, wanted := keys[candidates])):
                 places = np.minimum(np.searchsorted(pairs[:, 0], wanted), len(pairs) - 1)
                 hit = pairs[places, 0] == wanted
-                found[open_[hit]] = pairs[places[hit], 1]
+                found[candidates[hit]] = pairs[places[hit], 1]
         return found
 
     def expire(self, *, before: float) -> None:
         for run in [run for run in self._runs if run.arrived <= before]:
             self._drop(run)
 
-    def free_memory(self) -> None:
+    def evict_filters(self) -> None:
         """Forget the filters that nothing has consulted since the last call."""
-        self._filters = {id_: self._filters[id_] for id_ in self._consulted & self._filters.keys()}
-        self._consulted = set()
+        self._filters = {
+            id_: self._filters[id_] for id_ in self._used_filters & self._filters.keys()
+        }
+        self._used_filters = set()
 
-    def _filter(self, run: Run) -> NDArray[np.int64]:
-        self._consulted.add(run.id)
+    def _filter(self, run: SortedRun) -> NDArray[np.int64]:
+        self._used_filters.add(run.id)
         if run.id not in self._filters:
             record = self._database.execute("SELECT filter FROM key_runs WHERE id = ?", (run.id,))
             self._filters[run.id] = np.frombuffer(record.fetchone()[0], np.int64)
@@ -93,14 +101,18 @@ class KeyIndex:
 
     def _write(self, pairs: Pairs, now: float) -> None:
         bits = ((len(pairs) - 1) // BLOCK_KEYS).bit_length()
-        run = Run(0, len(pairs), bits, now)
+        run = SortedRun(0, len(pairs), bits, now)
         words = np.zeros(1 << run.filter_bits, np.int64)
-        np.bitwise_or.at(words, _leading(pairs[:, 0], run.filter_bits), _marks(pairs[:, 0]))
+        np.bitwise_or.at(
+            words, _leading_bits(pairs[:, 0], run.filter_bits), _filter_masks(pairs[:, 0])
+        )
         cursor = self._database.execute(
             "INSERT INTO key_runs VALUES (NULL, ?, ?, ?, ?)", (*run[1:], words.tobytes())
         )
         run = run._replace(id=cursor.lastrowid or 0)
-        edges = np.searchsorted(_leading(pairs[:, 0], bits), np.arange((1 << bits) + 1)).tolist()
+        edges = np.searchsorted(
+            _leading_bits(pairs[:, 0], bits), np.arange((1 << bits) + 1)
+        ).tolist()
         self._database.executemany(
             "INSERT INTO key_blocks VALUES (?, ?)",
             (
@@ -110,14 +122,14 @@ class KeyIndex:
         )
         self._runs.append(run)
 
-    def _read(self, run: Run, keys: NDArray[np.int64] | None = None) -> Pairs:
+    def _read(self, run: SortedRun, keys: NDArray[np.int64] | None = None) -> Pairs:
         """The whole run, or the blocks where these keys would be."""
         if keys is None:
             records = self._database.execute(
                 "SELECT pairs FROM key_blocks WHERE id BETWEEN ? AND ? ORDER BY id", run.blocks
             )
         else:
-            blocks = sorted(set((_leading(keys, run.bits) + run.blocks[0]).tolist()))
+            blocks = sorted(set((_leading_bits(keys, run.bits) + run.blocks[0]).tolist()))
             records = self._database.execute(
                 "SELECT pairs FROM key_blocks WHERE id IN (SELECT value FROM json_each(?))"
                 " ORDER BY id",
@@ -125,21 +137,21 @@ class KeyIndex:
             )
         return np.frombuffer(b"".join([pairs for (pairs,) in records]), np.int64).reshape(-1, 2)
 
-    def _drop(self, run: Run) -> None:
+    def _drop(self, run: SortedRun) -> None:
         self._database.execute("DELETE FROM key_blocks WHERE id BETWEEN ? AND ?", run.blocks)
         self._database.execute("DELETE FROM key_runs WHERE id = ?", (run.id,))
         self._runs.remove(run)
         self._filters.pop(run.id, None)
 
 
-def _leading(keys: NDArray[np.int64], bits: int) -> NDArray[np.int64]:
-    """Keys are negative, so their sign says nothing and the bits after it are taken."""
+def _leading_bits(keys: NDArray[np.int64], bits: int) -> NDArray[np.int64]:
+    """The `bits` bits after the sign, which is the same for every key."""
     return (keys & np.iinfo(np.int64).max) >> (63 - bits)
 
 
-def _marks(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+def _filter_masks(keys: NDArray[np.int64]) -> NDArray[np.int64]:
     """The bits that each key sets in its word of a filter, chosen by its own last bits."""
-    marks = np.zeros_like(keys)
-    for shift in range(0, 6 * FILTER_MARKS, 6):
-        marks |= 1 << (keys >> shift & 63)
-    return marks
+    masks = np.zeros_like(keys)
+    for shift in range(0, 6 * FILTER_HASHES, 6):
+        masks |= 1 << (keys >> shift & 63)
+    return masks

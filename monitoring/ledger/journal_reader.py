@@ -1,4 +1,4 @@
-"""Reading the journals of a state folder, and deleting what is safely elsewhere."""
+"""Reads the journals of a state folder, and deletes the segments that have been consumed."""
 
 import contextlib
 import os
@@ -11,10 +11,10 @@ from evenhand.monitoring.ledger.folder import try_lock
 from evenhand.monitoring.ledger.journal import SUFFIX
 
 READ_BYTES = 1 << 20
-"""For each writer at one go, which bounds the reader's memory and its pauses."""
+"""How much of each journal is read at a time, which bounds the reader's memory and its pauses."""
 
 
-class Excerpt(NamedTuple):
+class JournalSlice(NamedTuple):
     """Whole frames of one journal, from the position `start` on."""
 
     writer: str
@@ -27,17 +27,22 @@ class Excerpt(NamedTuple):
         return self.start + len(self.data)
 
 
-class Segment(NamedTuple):
+class JournalSegment(NamedTuple):
+    """One file of a journal, and the position of its first byte."""
+
     start: int
     path: Path
 
 
-class Tail:
-    """A listing of the segments, good for one pass. A cursor is a position in one journal."""
+class JournalReader:
+    """A reader of the segments that existed when it was made. Make a new one for each pass.
+
+    A cursor is a byte position in one writer's journal.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.writers: dict[str, list[Segment]] = {}
-        self.cut_short = False
+        self.writers: dict[str, list[JournalSegment]] = {}
+        self.has_backlog = False
         """Whether `read` left whole frames behind."""
         # A listing may show a new segment and miss one that appeared just before it. Whatever
         # precedes a segment of the first listing is certain to be in the second.
@@ -46,20 +51,20 @@ class Tail:
             if segment.start <= newest.get(writer, -1):
                 self.writers.setdefault(writer, []).append(segment)
 
-    def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
+    def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
         """For each writer, about `READ_BYTES` of what follows its cursor."""
-        excerpts = []
+        slices = []
         for writer in self.writers:
             room = READ_BYTES
             for segment, start in self._unread(writer, cursors.get(writer, 0)):
                 data, found, rest = _read(segment, start, room)
                 if found:
-                    excerpts.append(Excerpt(writer, start, data, found))
+                    slices.append(JournalSlice(writer, start, data, found))
                 room -= len(data)
                 if room <= 0 or (found and rest):
-                    self.cut_short = True
+                    self.has_backlog = True
                     break
-        return excerpts
+        return slices
 
     def unread_bytes(self, cursors: Mapping[str, int]) -> int:
         total = 0
@@ -81,27 +86,27 @@ class Tail:
                     if os.fstat(file.fileno()).st_nlink:
                         segment.path.unlink()
 
-    def _unread(self, writer: str, cursor: int) -> Iterator[tuple[Segment, int]]:
+    def _unread(self, writer: str, cursor: int) -> Iterator[tuple[JournalSegment, int]]:
         segments = self.writers[writer]
         for segment, following in zip(segments, [*segments[1:], None], strict=True):
             if following is None or cursor < following.start:
                 yield segment, max(cursor, segment.start)
 
 
-def _listing(folder: Path) -> Iterator[tuple[str, Segment]]:
+def _listing(folder: Path) -> Iterator[tuple[str, JournalSegment]]:
     for name in sorted(os.listdir(folder)):  # noqa: PTH208 (a Path for each costs more than all)
         if name.endswith(SUFFIX):
             writer, _, start = name.removesuffix(SUFFIX).partition("-")
-            yield writer, Segment(int(start, 16), folder / name)
+            yield writer, JournalSegment(int(start, 16), folder / name)
 
 
-def _read(segment: Segment, start: int, most: int) -> tuple[bytes, list[frames.Frame], int]:
+def _read(segment: JournalSegment, start: int, limit: int) -> tuple[bytes, list[frames.Frame], int]:
     """Whole frames, at least one if there is one; and how many bytes of the file are left."""
     offset = start - segment.start
     try:
         with segment.path.open("rb", buffering=0) as file:
             left = max(0, os.fstat(file.fileno()).st_size - offset)
-            data = os.pread(file.fileno(), min(left, max(most, 64)), offset)
+            data = os.pread(file.fileno(), min(left, max(limit, 64)), offset)
             if len(data) < frames.first_length(data) <= left:
                 data = os.pread(file.fileno(), frames.first_length(data), offset)
     except FileNotFoundError:

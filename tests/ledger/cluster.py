@@ -1,6 +1,8 @@
 """Real workers and a real monitor in the test's own process, joined by either transport."""
 
+import csv
 import fcntl
+import io
 import os
 import threading
 import time
@@ -53,6 +55,10 @@ def send(worker, *items):
     return worker.feedback(orjson.dumps(items))
 
 
+def exported(worker):
+    return list(csv.DictReader(io.StringIO(b"".join(worker.export_feedback()).decode())))
+
+
 def until(condition):
     deadline = time.monotonic() + 60
     while not (value := condition()):
@@ -62,6 +68,8 @@ def until(condition):
 
 
 class Scrape:
+    """The parsed samples of some `/metrics` bodies."""
+
     def __init__(self, texts):
         families = [family for text in texts for family in text_string_to_metric_families(text)]
         self.samples = [sample for family in families for sample in family.samples]
@@ -80,11 +88,16 @@ class Scrape:
 
 
 class Crash(BaseException):
+    """Ends the monitor's loop without a commit."""
+
     pass
 
 
-class Site(ExitStack):
-    """It holds the monitor's lock, so that no worker starts one as a process."""
+class Cluster(ExitStack):
+    """A monitor thread, and the workers that share its state folder or its Redis.
+
+    It holds the monitor's lock, so that no worker starts one as a process.
+    """
 
     def __init__(self, folder, redis_url=None, **settings):
         super().__init__()
@@ -131,9 +144,9 @@ class Site(ExitStack):
         """Wait until all that has been recorded shows in the snapshots."""
         asked = [worker for worker in self.workers if worker]
         for worker in asked:
-            worker._link.ask(b'["references", null]', seconds=60)
+            worker._producer.call(b'["references", null]', seconds=60)
         now = time.time()
-        until(lambda: all(one._line.snapshot().updated > now for one in [self.front, *asked]))
+        until(lambda: all(one._client.snapshot().updated > now for one in [self.front, *asked]))
 
     def scrape(self, *, groups=True):
         """Every target, as Prometheus would."""
@@ -156,12 +169,12 @@ class Site(ExitStack):
         try:
             loop.run(self)
         except Crash:
-            loop._source.close()
+            loop._consumer.close()
         finally:
             loop._store.database.close()
 
     def is_set(self):
-        """The loop asks this between its turns."""
+        """The loop asks this between its steps."""
         if self._crash.is_set():
             raise Crash
         return self._stop.is_set()

@@ -1,4 +1,4 @@
-"""Labels in SQLite: those joined to a prediction, and those that wait for one."""
+"""The storage of labels in SQLite."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import orjson
 
-from evenhand.monitoring.ledger.spelling import parse
+from evenhand.core.names import name_key
+from evenhand.monitoring.ledger.group_encoding import decode_groups
 
 MAX_ATTRIBUTES = 64
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
-class Label(NamedTuple):
-    """As it was sent."""
+class ReceivedLabel(NamedTuple):
+    """A label as it was sent, before it is joined to a prediction."""
 
     target: int
     """An address or a key."""
@@ -23,7 +24,7 @@ class Label(NamedTuple):
     time: float
 
 
-class Joined(NamedTuple):
+class JoinedLabel(NamedTuple):
     """The label in force for one prediction. It holds all that an export needs."""
 
     address: int
@@ -33,41 +34,47 @@ class Joined(NamedTuple):
     given: str | None
     """The label as it was sent, where that is not the class's own name."""
     groups: str
-    """The prediction's, with those of its labels laid over them."""
+    """The prediction's groups, overlaid with those that came with its labels."""
     time: float
-    era: float
-    """Tells which reference's statistics took it in."""
+    epoch: float
+    """The `Lifecycle.epoch` of the statistics that hold this label; 0 if none do."""
     input_id: str | None
     subject: str | None
     model: str
 
 
-_JOINED = ", ".join(Joined._fields)
+_COLUMNS = "address, kind, label, given, groups, time, era, input_id, subject, model"
+"""The column of each field of `JoinedLabel`."""
 
 
 class LabelStore:
+    """Stores the labels that are joined to a prediction, and the pending ones that wait for one."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self.count: int = database.execute("SELECT count(*) FROM labels").fetchone()[0]
-        self.waiting: int = database.execute("SELECT count(*) FROM waiting").fetchone()[0]
+        self.pending: int = database.execute("SELECT count(*) FROM waiting").fetchone()[0]
         self.attributes = {name for (name,) in database.execute("SELECT name FROM attributes")}
-        """Of the labels that can be exported."""
+        """The attributes of the labels that can be exported, each in one spelling."""
 
-    def of(self, addresses: Iterable[int]) -> dict[tuple[int, str], Joined]:
-        """By address and kind."""
+    def fetch(self, addresses: Iterable[int]) -> dict[tuple[int, str], JoinedLabel]:
+        """The labels of these predictions, by address and kind."""
         records = self._database.execute(
-            f"SELECT {_JOINED} FROM labels WHERE address {_LISTED}", _as_list(addresses)
+            f"SELECT {_COLUMNS} FROM labels WHERE address {_LISTED}", _as_list(addresses)
         )
-        return {record[:2]: Joined(*record) for record in records}
+        return {record[:2]: JoinedLabel(*record) for record in records}
 
-    def put(self, labels: Sequence[Joined], *, new: int) -> None:
+    def put(self, labels: Sequence[JoinedLabel], *, new: int) -> None:
+        """Insert or replace labels, of which `new` replace none."""
         self._database.executemany(
-            f"REPLACE INTO labels ({_JOINED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", labels
+            f"REPLACE INTO labels ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", labels
         )
         self.count += new
-        for spelt in {label.groups for label in labels if label.input_id}:
-            for name in parse(spelt).keys() - self.attributes:
-                if len(self.attributes) < MAX_ATTRIBUTES:
+        known = set(map(name_key, self.attributes))
+        for encoded in dict.fromkeys(label.groups for label in labels if label.input_id):
+            for name in decode_groups(encoded):
+                if len(known) < MAX_ATTRIBUTES and name_key(name) not in known:
+                    known.add(name_key(name))
                     self.attributes.add(name)
                     self._database.execute("INSERT INTO attributes VALUES (?)", (name,))
 
@@ -80,17 +87,17 @@ class LabelStore:
         ).fetchone()
         return int(128 + 1.25 * (text or 0))
 
-    def exported(self, *, after: int, most: int) -> list[tuple[int, Joined]]:
+    def exported(self, *, after: int, limit: int) -> list[tuple[int, JoinedLabel]]:
         """One label for each input id: its latest sample, or failing that its latest report."""
         records = self._database.execute(
-            f"SELECT id, {_JOINED} FROM labels AS one NOT INDEXED"
+            f"SELECT id, {_COLUMNS} FROM labels AS one NOT INDEXED"
             " WHERE id > ? AND input_id IS NOT NULL AND id = ("
             "   SELECT id FROM labels WHERE input_id = one.input_id"
             "   ORDER BY kind DESC, time DESC, id DESC LIMIT 1"
             " ) ORDER BY id LIMIT ?",
-            (after, most),
+            (after, limit),
         )
-        return [(record[0], Joined(*record[1:])) for record in records]
+        return [(record[0], JoinedLabel(*record[1:])) for record in records]
 
     def drop_unexportable(self, addresses: range) -> None:
         self.count -= self._database.execute(
@@ -98,21 +105,21 @@ class LabelStore:
             (addresses.start, addresses.stop),
         ).rowcount
 
-    def trim(self, *, before: float, most: int) -> float:
+    def trim(self, *, before: float, limit: int) -> float:
         """Drop the oldest. Returns when the newest of those was sent, or 0."""
-        dropped, newest = self._trim("labels", before, self.count - most)
+        dropped, newest = self._trim("labels", before, self.count - limit)
         self.count -= dropped
         return newest
 
-    def wait(self, labels: Sequence[Label]) -> None:
+    def add_pending(self, labels: Sequence[ReceivedLabel]) -> None:
         self._database.executemany(
             "INSERT INTO waiting (target, label, kind, groups, time) VALUES (?, ?, ?, ?, ?)", labels
         )
-        self.waiting += len(labels)
+        self.pending += len(labels)
 
-    def claim(self, addresses: range, keys: Iterable[int]) -> list[Label]:
-        """Take out the labels that were waiting for these addresses or keys."""
-        if not self.waiting:
+    def take_pending(self, addresses: range, keys: Iterable[int]) -> list[ReceivedLabel]:
+        """Remove and return the pending labels for these addresses or keys."""
+        if not self.pending:
             return []
         where = f"FROM waiting WHERE (target >= ? AND target < ?) OR target {_LISTED}"
         values = (addresses.start, addresses.stop, *_as_list(keys))
@@ -120,11 +127,11 @@ class LabelStore:
             f"SELECT target, label, kind, groups, time {where} ORDER BY id", values
         ).fetchall()
         if records:
-            self.waiting -= self._database.execute(f"DELETE {where}", values).rowcount
-        return [Label(*record) for record in records]
+            self.pending -= self._database.execute(f"DELETE {where}", values).rowcount
+        return [ReceivedLabel(*record) for record in records]
 
-    def trim_waiting(self, *, before: float, most: int) -> None:
-        self.waiting -= self._trim("waiting", before, self.waiting - most)[0]
+    def trim_pending(self, *, before: float, limit: int) -> None:
+        self.pending -= self._trim("waiting", before, self.pending - limit)[0]
 
     def _trim(self, table: str, before: float, excess: int) -> tuple[int, float]:
         last, dropped, newest = 0, 0, 0.0

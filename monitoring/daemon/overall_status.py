@@ -1,15 +1,15 @@
-"""The status of all versions together."""
+"""Combines the statuses of all model versions into one."""
 
 from collections.abc import Sequence
 
 from evenhand.core.schemas.alerts import SEVERITIES, State
 from evenhand.core.schemas.status import ModelStatus, Status, VersionAlert
 
-_GRAVITY = {name: place for place, name in enumerate(SEVERITIES)}
+_SEVERITY_RANK = {name: place for place, name in enumerate(SEVERITIES)}
 
 
 def as_replaced(status: ModelStatus) -> ModelStatus:
-    """Its figures stay, for comparison, but it can no longer alert."""
+    """A replaced version's status: its figures stay, for comparison, but it cannot alert."""
     states = [state.model_copy(update={"state": "stale"}) for state in status.states]
     verdict = "Another version has replaced this one; these are its last figures."
     return status.model_copy(
@@ -17,10 +17,13 @@ def as_replaced(status: ModelStatus) -> ModelStatus:
     )
 
 
-def summarise(
+def overall_status(
     models: Sequence[ModelStatus], *, updated: float, lag_seconds: float, horizon_seconds: float
 ) -> Status:
-    """The version with the gravest alert speaks for all; without one, the first with evidence."""
+    """The verdict is that of the version with the most severe alert.
+
+    Without an alert, it is that of the first version with evidence.
+    """
     alerts = [
         VersionAlert(**dict(alert), model=model.model, version=model.version)
         for model in models
@@ -35,7 +38,7 @@ def summarise(
     return Status(
         state=state,
         verdict=verdict,
-        alerts=sorted(alerts, key=lambda alert: _GRAVITY[alert.alert]),
+        alerts=sorted(alerts, key=lambda alert: _SEVERITY_RANK[alert.alert]),
         models=list(models),
         updated=updated,
         lag_seconds=lag_seconds,
@@ -44,5 +47,7 @@ def summarise(
 
 
 def _rank(model: ModelStatus) -> tuple[int, bool, bool]:
-    gravest = min((_GRAVITY[alert.alert] for alert in model.alerts), default=len(_GRAVITY))
-    return gravest, model.state == "stale", not model.predictions
+    severity = min(
+        (_SEVERITY_RANK[alert.alert] for alert in model.alerts), default=len(_SEVERITY_RANK)
+    )
+    return severity, model.state == "stale", not model.predictions

@@ -1,4 +1,7 @@
-"""The transport within one state folder: the monitor reads the journals where they lie."""
+"""The transport without Redis: the monitor reads the journals in the workers' state folder.
+
+Remote procedure calls go over a Unix socket in that folder.
+"""
 
 import contextlib
 import os
@@ -10,20 +13,22 @@ from pathlib import Path
 
 from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.ledger.folder import StateFolder
-from evenhand.monitoring.ledger.tail import Excerpt, Tail
-from evenhand.monitoring.ledger.transport import Question
+from evenhand.monitoring.ledger.journal_reader import JournalReader, JournalSlice
+from evenhand.monitoring.ledger.transport import RpcRequest
 
 ADDRESS_BYTES = 100
 """The kernel takes no longer path for a socket."""
 PEER_SECONDS = 3.0
 
 
-class LocalLink:
+class LocalProducer:
+    """The `Producer` for a monitor on the same state folder. It has nothing to ship."""
+
     def __init__(self, folder: StateFolder) -> None:
         self._socket = folder.socket
-        self.ring = [folder.secret]
+        self.keyring = [folder.secret]
 
-    def ask(self, question: bytes, *, seconds: float) -> bytes | None:
+    def call(self, request: bytes, *, seconds: float) -> bytes | None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             with socket.socket(socket.AF_UNIX) as peer:
@@ -35,7 +40,7 @@ class LocalLink:
                     time.sleep(0.05)
                     continue
                 with contextlib.suppress(OSError):
-                    _send(peer, question)
+                    _send(peer, request)
                     return _receive(peer)
                 break
         return None
@@ -47,10 +52,12 @@ class LocalLink:
         pass
 
 
-class LocalSource:
-    on_duty = True
-    behind = False
-    cut_off_since: float | None = None
+class LocalConsumer:
+    """The `Consumer` that reads the journal files directly."""
+
+    is_leader = True
+    has_backlog = False
+    disconnected_since: float | None = None
 
     def __init__(self, folder: StateFolder) -> None:
         self._journals = folder.journals
@@ -60,19 +67,19 @@ class LocalSource:
             self._listener.bind(address)
         self._listener.listen()
 
-    def read(self, cursors: Mapping[str, int]) -> list[Excerpt]:
-        tail = Tail(self._journals)
-        excerpts = tail.read(cursors)
-        self.behind = tail.cut_short
-        return excerpts
+    def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
+        reader = JournalReader(self._journals)
+        slices = reader.read(cursors)
+        self.has_backlog = reader.has_backlog
+        return slices
 
     def acknowledge(self, cursors: Mapping[str, int]) -> None:
-        Tail(self._journals).release(cursors)
+        JournalReader(self._journals).release(cursors)
 
     def publish(self, mirror: Callable[[], bytes]) -> None:
         pass
 
-    def wait(self, seconds: float) -> Question | None:
+    def next_request(self, seconds: float) -> RpcRequest | None:
         self._listener.settimeout(seconds)
         try:
             peer, _ = self._listener.accept()
@@ -80,7 +87,7 @@ class LocalSource:
             return None
         peer.settimeout(PEER_SECONDS)
         with contextlib.suppress(OSError):
-            return Question(_receive(peer), partial(_reply, peer))
+            return RpcRequest(_receive(peer), partial(_reply, peer))
         peer.close()
         return None
 
@@ -88,9 +95,9 @@ class LocalSource:
         self._listener.close()
 
 
-def _reply(peer: socket.socket, answer: bytes) -> None:
+def _reply(peer: socket.socket, response: bytes) -> None:
     with peer, contextlib.suppress(OSError):
-        _send(peer, answer)
+        _send(peer, response)
 
 
 def _send(peer: socket.socket, message: bytes) -> None:
