@@ -24,7 +24,7 @@ class Tolerances(BaseModel):
     )
     stereotype: Share = Field(
         0.25,
-        description="How far the commonest classes' share of predictions may exceed that of labels.",
+        description="How far the top classes' share of predictions may exceed that of labels.",
     )
     takeover: Share = Field(0.90, description="One class past this share is a collapse.")
     unusable_rise: Share = Field(0.05, description="How far unusable inputs may rise.")
