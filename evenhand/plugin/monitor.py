@@ -3,12 +3,9 @@
 import atexit
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
-import bentoml
-from bentoml.exceptions import BentoMLException
 from bentoml.monitoring import MonitorBase
 from pydantic import ValidationError
 
@@ -68,20 +65,16 @@ class Monitor(MonitorBase[Any]):
     def _outbox(self) -> Outbox:
         """One for each process, as a thread does not survive a fork."""
         if (process := os.getpid()) not in self._outboxes:
-            built = bentoml.server_context.bento_version
+            from evenhand.service.bentoml_internals import add_shutdown_hook, running_bento_version
+
             defaults = {
                 "model": self._options.model,
-                "version": self._options.version or (built != "not available" and built),
+                "version": self._options.version or running_bento_version(),
             }
             outbox = Outbox(self._options, {key: name for key, name in defaults.items() if name})
             if self._outboxes.setdefault(process, outbox) is outbox:  # else a thread was quicker
                 outbox.start()
-                self._close_at_exit()
+                # A worker ends by a signal, which skips `atexit`, so its service gets a hook too.
+                atexit.register(self.close)
+                add_shutdown_hook(f"_evenhand_{self.name}", self.close)
         return self._outboxes[process]
-
-    def _close_at_exit(self) -> None:
-        """A worker ends by a signal, which skips `atexit`, so its service gets a hook as well."""
-        atexit.register(self.close)
-        with suppress(BentoMLException):  # outside a service
-            hook = bentoml.on_shutdown(lambda _service: self.close())
-            setattr(type(bentoml.get_current_service()), f"_evenhand_{self.name}", hook)

@@ -7,12 +7,14 @@ from pathlib import Path
 import bentoml
 
 from evenhand.core.installation import PACKAGE
+from evenhand.service.bentoml_internals import disable_usage_tracking
 from evenhand.service.model import store
 from evenhand.service.model.artefact import Artefact
 
 
 def build_bento(artefact: Artefact) -> str:
     """Build into BentoML's store, and give the bento's tag."""
+    disable_usage_tracking()
     manifest = artefact.manifest
     left_out = ["__pycache__", "training"] + [store.BUNDLED] * (manifest.name != store.BUNDLED)
     with tempfile.TemporaryDirectory() as context:

@@ -1,103 +1,80 @@
-"""The BentoML service. BentoML packages it, supervises its workers and runs their lifespan.
+"""The definition of the BentoML service, which BentoML packages and runs in worker processes.
 
 The supervisor imports this module too, so whatever only a worker or a build needs is imported
 where it is used.
 """
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import bentoml
-from bentoml._internal.resource import CpuResource
-from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from pydantic import BaseModel
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from evenhand.core.settings import load_settings
 from evenhand.service.bento.supervisor import prepare_for_workers, starting_worker
+from evenhand.service.bentoml_internals import AsgiService, available_cores, disable_usage_tracking
 
 if TYPE_CHECKING:
     from evenhand.service.model.artefact import Artefact
 
-# Under `bentoml serve` the answer has been cached before this module is imported.
-os.environ["BENTOML_DO_NOT_TRACK"] = "true"
-do_not_track.cache_clear()
+disable_usage_tracking()
 
 MAX_WORKERS = 8
-"""The default on a large machine. They all write to one ledger."""
+"""The default on a large machine. It is bounded because all workers write to one ledger."""
 
 
-class Arguments(BaseModel):
+class BentoArguments(BaseModel):
+    """What `--arg` can set for `bentoml serve` and `bentoml build`."""
+
     model: str = "faces"
 
 
-MODEL = bentoml.use_arguments(Arguments).model
+MODEL = bentoml.use_arguments(BentoArguments).model
 
 
-class Service(bentoml.Service[Any]):
-    """Hands every request straight to `App`, and describes that app's routes as its own.
-
-    BentoML's HTTP stack costs more than a prediction does, has no limit on bodies, fetches URLs
-    that callers name, and keeps metrics for every path that anyone tries.
-    """
-
-    app: ASGIApp
-
-    def to_asgi(self, is_main: bool = True) -> Any:
-        lifespan: Any = super().to_asgi(is_main)
-
-        async def application(scope: Scope, receive: Receive, send: Send) -> None:
-            await (self.app if scope["type"] == "http" else lifespan)(scope, receive, send)
-
-        return application
-
-    def inject_config(self) -> None:
-        cores = max(1, int(CpuResource.from_system()))
-        self.config["workers"] = load_settings().workers or min(cores, MAX_WORKERS)
-        super().inject_config()
+class ClassifierService(AsgiService):
+    """What BentoML needs to know about the classifier: its workers, routes and requirements."""
 
     def artefact(self) -> Artefact:
-        """BentoML resolves `latest` again at each start; a bento must serve what it recorded."""
+        """The model to serve.
+
+        BentoML resolves `latest` again at each start, but a bento must serve what it recorded.
+        """
         from evenhand.service.model import store
 
-        recorded = self.bento.info.all_models if self.bento else []
-        return store.find(str(recorded[0].tag) if recorded else MODEL)
+        return store.find(self.packed_model or MODEL)
 
-    def schema(self) -> dict[str, Any]:
+    def choose_workers(self) -> int:
+        return load_settings().workers or min(available_cores(), MAX_WORKERS)
+
+    def client_schema(self) -> dict[str, Any]:
         from evenhand.service.routes.bento_schema import bento_schema
         from evenhand.service.routes.table import routes
 
         kind = self.artefact().manifest.input.kind
         return bento_schema(routes(kind, protected=False), kind)
 
-    @property
-    def openapi_spec(self) -> Any:
+    def openapi_document(self) -> dict[str, Any]:
         from evenhand.service.routes.openapi import openapi
         from evenhand.service.routes.table import routes
 
         return openapi(routes(self.artefact().manifest.input.kind, protected=False))
 
-    @property
-    def image(self) -> bentoml.images.Image:
+    def requirements(self) -> list[str]:
         from evenhand.service.bento.requirements import serving_requirements
 
-        packages = serving_requirements(self.artefact().manifest.input.kind)
-        return bentoml.images.Image(lock_python_packages=False).python_packages(*packages)
-
-    @image.setter
-    def image(self, _: object) -> None:
-        """BentoML's constructor assigns its default here."""
+        return serving_requirements(self.artefact().manifest.input.kind)
 
 
 @bentoml.service(
     name="evenhand",
     description="A classifier that is watched for collapse and for gaps between groups.",
-    service_class=Service,
+    service_class=ClassifierService,
     metrics={"enabled": False},
     logging={"access": {"enabled": False}},
 )
 class Classifier:
-    bento_service: Service
+    """One worker process of the service: it loads the model at start-up and attaches the app."""
+
     stored = None if MODEL.partition(":")[0] == "faces" else bentoml.models.BentoModel(MODEL)
     """Makes a build pack the model. The bundled one travels with the code."""
 
@@ -113,7 +90,8 @@ class Classifier:
             from evenhand.service.http.balance import Balance
             from evenhand.service.routes.app import App
 
-            settings, artefact = load_settings(), self.bento_service.artefact()
+            service = ClassifierService.of(self)
+            settings, artefact = load_settings(), service.artefact()
             manifest = artefact.manifest
             model = ModelVersion(
                 manifest.name, manifest.version, manifest.classes, manifest.aliases
@@ -121,10 +99,10 @@ class Classifier:
             self._recorder = Recorder(settings)
             self._recorder.register(model, artefact.reference())
             worker = bentoml.server_context.worker_index or 0
-            workers = self.bento_service.config["workers"]
+            workers = service.worker_count
             balance = Balance(folder / "loads", worker=worker, workers=workers) if folder else None
-            self.bento_service.app = App(
-                settings, self._recorder, model=model, artefact=artefact, balance=balance
+            service.attach(
+                App(settings, self._recorder, model=model, artefact=artefact, balance=balance)
             )
 
     @bentoml.on_shutdown

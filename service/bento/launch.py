@@ -36,21 +36,16 @@ def serve_model(
     with _listen(host, port) as trial:
         address, port = trial.getsockname()[:2]
 
-    from _bentoml_impl.server import serve_http
-    from bentoml._internal.utils.args import set_arguments
-
-    set_arguments({"model": model})
-    from evenhand.service.bento.definition import Classifier
+    from evenhand.service import bentoml_internals
 
     _announce_when_ready(address, port, announce)
-    Classifier.inject_config()  # type: ignore[attr-defined]
-    # This is what `bentoml serve` calls; `bentoml.serve` has no way to limit the drain.
-    serve_http(
+    bentoml_internals.serve(
         "evenhand.service.bento.definition:Classifier",
-        working_dir=str(IMPORT_ROOT),
+        arguments={"model": model},
+        working_dir=IMPORT_ROOT,
         host=address,
         port=port,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
+        drain_seconds=DRAIN_SECONDS,
     )
 
 

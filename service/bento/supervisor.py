@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import bentoml.serving
-
 from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
+from evenhand.service.bentoml_internals import enable_worker_respawn
 
 RUN_FOLDER = "_EVENHAND_RUN_FOLDER"
 """Names a folder that lives as long as one server, for what its workers share."""
@@ -36,9 +35,7 @@ def prepare_for_workers(settings: Settings) -> None:
     os.environ[SUPERVISOR] = str(os.getpid())
     atexit.register(_leave, Path(folder))
 
-    # This variable's one effect is that a dead worker is not replaced, while the probes pass.
-    os.environ.pop("BENTOML_CONTAINERIZED", None)
-    bentoml.serving.running_inside_container.cache_clear()
+    enable_worker_respawn()
 
 
 @contextmanager

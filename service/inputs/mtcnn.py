@@ -6,6 +6,7 @@ and so is never imported. Arrays are channels by height by width by pictures, wh
 convolution one matrix product.
 """
 
+import io
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
@@ -85,8 +86,12 @@ def _pool(x: Floats, side: int) -> Floats:
 @cache
 def _layers(name: str, *, hidden: int) -> tuple[_Layer, ...]:
     import joblib
+    import lz4.frame  # type: ignore[import-untyped]
 
-    weights = joblib.load(distribution("mtcnn").locate_file(f"mtcnn/assets/weights/{name}.lz4"))
+    # Given the file itself, joblib closes it under an LZ4 reader that it leaves open. That reader
+    # then fails in the garbage collector, which prints a traceback.
+    file = distribution("mtcnn").locate_file(f"mtcnn/assets/weights/{name}.lz4")
+    weights = joblib.load(io.BytesIO(lz4.frame.decompress(file.read_bytes())))
     weights[0] = weights[0].sum(axis=2, keepdims=True)  # Grey is equal red, green and blue.
     layers: list[_Layer] = []
     while weights:

@@ -20,6 +20,8 @@ MAX_JPEG_SCANS = 100
 """A progressive JPEG has about ten. Each costs a pass over the picture, however short it is."""
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs"}
+_AVIF_BRANDS = {b"avif", b"avis"}
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -30,6 +32,10 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+
+class HeicExtraMissing(Unreadable):
+    """The picture is HEIC, and the optional library that decodes HEIC is not installed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +84,7 @@ def _open(data: bytes) -> Image.Image:
         raise BadInput("the file is empty", code="empty")
     if len(data) > MAX_IMAGE_BYTES:
         raise TooLarge(f"the picture is over the limit of {MAX_IMAGE_BYTES // 2**20} MiB")
-    image = Image.open(io.BytesIO(data), formats=_heif() if data[4:8] == b"ftyp" else FORMATS)
+    image = Image.open(io.BytesIO(data), formats=_formats_to_try(data))
     if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise Image.DecompressionBombError
     if image.format in ("JPEG", "MPO") and _scans(data) > MAX_JPEG_SCANS:
@@ -97,12 +103,29 @@ def _scans(jpeg: bytes) -> int:
     return int(np.count_nonzero((codes[marks] == 0xFF) & (codes[marks + 2] == 0)))
 
 
-@cache
-def _heif() -> tuple[str, ...]:
-    import pillow_heif
+def _formats_to_try(data: bytes) -> tuple[str, ...]:
+    """HEIC and AVIF share a container, whose first box lists the file's formats as "brands"."""
+    if data[4:8] != b"ftyp":
+        return FORMATS
+    if _register_heif_plugin():
+        return "HEIF", "AVIF"
+    brands = {data[at : at + 4] for at in range(8, min(int.from_bytes(data[:4]), 256), 4)}
+    if brands & _HEIC_BRANDS and not brands & _AVIF_BRANDS:
+        raise HeicExtraMissing(
+            'reading HEIC needs the heic extra. In the checkout, run: pip install ".[heic]"'
+        )
+    return ("AVIF",)
 
+
+@cache
+def _register_heif_plugin() -> bool:
+    """Teach Pillow to read HEIC, and say whether the library for that is installed."""
+    try:
+        import pillow_heif
+    except ModuleNotFoundError:
+        return False
     pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-    return "HEIF", "AVIF"
+    return True
 
 
 def _orientation(image: Image.Image) -> int:

@@ -1,6 +1,5 @@
 """Models by name: the bundled one, and those in BentoML's local model store."""
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -25,9 +24,11 @@ def find(model: str) -> Artefact:
         if version in ("", bundled.manifest.version):
             return bundled
 
-    os.environ["BENTOML_DO_NOT_TRACK"] = "true"
     import bentoml
 
+    from evenhand.service.bentoml_internals import disable_usage_tracking
+
+    disable_usage_tracking()
     try:
         stored = bentoml.models.get(f"{name}:{version or 'latest'}")
     except (bentoml.exceptions.BentoMLException, ValueError):
@@ -56,9 +57,11 @@ def save(folder: Path, name: str) -> str:
     check_name(name)
     manifest = Artefact.open(folder).manifest
 
-    os.environ["BENTOML_DO_NOT_TRACK"] = "true"
     import bentoml
 
+    from evenhand.service.bentoml_internals import disable_usage_tracking
+
+    disable_usage_tracking()
     metadata = {"input": manifest.input.kind, "precision": manifest.precision}
     with bentoml.models.create(name, metadata=metadata) as stored:
         shutil.copytree(folder, stored.path, dirs_exist_ok=True)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from evenhand.core.errors import BadInput
 from evenhand.core.schemas.failures import Failure
+from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.service.bento.welcome import SAMPLE
 from evenhand.service.http import limits
@@ -129,4 +130,4 @@ def test_any_body_is_read_or_refused(body, content_type, text):
     with contextlib.suppress(BadInput):
         assert isinstance(uploads.one(body, headers, InputContext()).data, bytes)
     with contextlib.suppress(BadInput):
-        assert 1 <= len(uploads.several(body, headers, InputContext())) <= limits.BATCH_ITEMS
+        assert 1 <= len(uploads.several(body, headers, InputContext())) <= MAX_BATCH_ITEMS

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 from evenhand.service.bento.welcome import SAMPLE
 from evenhand.service.http import limits
 from evenhand.service.inputs import pictures
@@ -50,8 +51,8 @@ def batch(items):
 PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nx\r\n'
 CASES = {
     "a 50-megapixel JPEG": ("/predict/faces", lambda: phone_photo("JPEG"), {200}),
-    "a full batch": ("/predict/batch", lambda: batch(limits.BATCH_ITEMS), {200}),
-    "one item more": ("/predict/batch", lambda: batch(limits.BATCH_ITEMS + 1), {413}),
+    "a full batch": ("/predict/batch", lambda: batch(MAX_BATCH_ITEMS), {200}),
+    "one item more": ("/predict/batch", lambda: batch(MAX_BATCH_ITEMS + 1), {413}),
     "too many pixels": ("/predict", lambda: png_that_claims(9000, 9000), {413}),
     "too long a side": ("/predict", lambda: png_that_claims(pictures.MAX_SIDE + 1, 1), {413}),
     "too large a picture": ("/predict", upload(FACE, b"\0"), {413}),

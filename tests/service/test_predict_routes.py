@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from evenhand.core.schemas import predictions
+from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 from evenhand.service.bento.welcome import SAMPLE
-from evenhand.service.http import limits
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.model import store
 from evenhand.service.model.engine import Engine
@@ -91,7 +91,7 @@ def test_concurrent_callers_each_get_their_own_answer(server, pictures, expected
 
 
 def test_a_batch_keeps_its_order_with_errors_in_place(server, pictures, expected):
-    files = (pictures * 7)[: limits.BATCH_ITEMS]
+    files = (pictures * 7)[:MAX_BATCH_ITEMS]
     files[0] = files[70] = b"junk"
     as_form = {"files": [("file", file) for file in files]}
     as_json = {"json": {"items": [{"data": b64(file)} for file in files]}}

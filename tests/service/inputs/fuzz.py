@@ -55,7 +55,7 @@ def damaged(file, chance):
 
 def main(rounds, seed=0):
     warnings.filterwarnings("ignore", module="PIL")
-    warnings.filterwarnings("error", category=RuntimeWarning, module="service")
+    warnings.filterwarnings("error", category=RuntimeWarning, module="evenhand")
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     chance, outcomes, slowest = random.Random(seed), Counter(), 0.0
     for spec, file in samples():

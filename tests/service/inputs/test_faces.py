@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -33,7 +35,7 @@ def likeness(one, other):
 
 def test_a_thumbnail_is_no_scene_even_to_a_model_of_tiny_pictures():
     tiny = ImageInput(faces=True, height=24, width=24)
-    assert tiny.decode(saved(pattern(48, 48))).array.shape == (24, 24, 1)
+    assert decoder_for(tiny).decode(saved(pattern(48, 48))).array.shape == (24, 24, 1)
 
 
 def test_every_face_is_found_once_and_the_largest_comes_first():
@@ -124,3 +126,13 @@ def test_most_validation_faces_are_found_in_a_scene(data):
         picture.paste(face, (150, 60))
         found.append(len(find_faces(saved(picture), SPEC)) == 1)
     assert np.mean(found) > 0.85
+
+
+def test_loading_the_detectors_weights_prints_nothing():
+    code = (
+        "import gc; from PIL import Image; from evenhand.service.inputs import detector\n"
+        "detector.detect(Image.new('L', (48, 48)), smallest=20)\n"
+        "detector.as_one_face(Image.new('L', (48, 48))); gc.collect()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
