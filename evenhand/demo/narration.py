@@ -1,4 +1,4 @@
-"""What the demo says. Every alert and figure in it is read from the server's `/status`."""
+"""The demo's printed commentary. Every alert and figure in it comes from the server's `/status`."""
 
 import shutil
 import textwrap
@@ -17,40 +17,44 @@ LATEST_ROWS = 1000
 
 
 class Narrator:
+    """Prints each scene's description, its alerts as they change, and its outcome."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
-        self._on: dict[str, VersionAlert] = {}
+        self._active: dict[str, VersionAlert] = {}
 
     def tell(self, text: str, *, indent: int = 0) -> None:
         width = min(shutil.get_terminal_size().columns, 100)
         margin = " " * indent
         self._say(textwrap.fill(text, width, initial_indent=margin, subsequent_indent=margin))
 
-    def open(self, scene: Scene) -> None:
+    def introduce(self, scene: Scene) -> None:
         self._say(style(f"\n{SCENES.index(scene) + 1}/{len(SCENES)}  {scene.title}", bold=True))
-        self.tell(scene.setting, indent=5)
+        self.tell(scene.description, indent=5)
 
-    def follow(self, status: Status, *, seconds: float) -> list[VersionAlert]:
-        """Tell of the alerts that have turned off or on, and give those that turned on."""
+    def report_changes(self, status: Status, *, seconds: float) -> list[VersionAlert]:
+        """Print the alerts that have turned off or on, and return those that turned on."""
         overall = {alert.alert for alert in status.alerts if not alert.group}
         # A group's alert only repeats the same alert on all traffic.
-        news = [alert for alert in status.alerts if not (alert.group and alert.alert in overall)]
-        on = {_title(alert): alert for alert in news}
+        shown = [alert for alert in status.alerts if not (alert.group and alert.alert in overall)]
+        on = {_title(alert): alert for alert in shown}
         when = f"  {seconds:5.1f} s  "
-        if off := [title for title in self._on if title not in on]:
+        if off := [title for title in self._active if title not in on]:
             self._say(when + style("off       ", fg="green") + ", ".join(off))
-        new = [alert for title, alert in on.items() if title not in self._on]
+        new = [alert for title, alert in on.items() if title not in self._active]
         for alert in new:
             severity = style(f"{alert.severity:10}", fg=COLOURS[alert.severity], bold=True)
             self._say(when + severity + _title(alert))
             self.tell(alert.message, indent=21)
-        self._on = on
+        self._active = on
         return new
 
-    def close(self, scene: Scene, status: Status) -> None:
+    def summarise(self, scene: Scene, status: Status) -> None:
         model = status.models[0]
         self._say("")
-        for line in _site_errors(model) if scene.awaited == "GroupErrorGap" else _class_mix(model):
+        for line in (
+            _site_errors(model) if scene.expected_alert == "GroupErrorGap" else _class_mix(model)
+        ):
             self._say(" " * 5 + line)
         severities = {alert.severity for alert in status.alerts}
         if "critical" in severities:

@@ -1,4 +1,4 @@
-"""A data set's faces, for the demo.
+"""Reads a data set's faces for the demo.
 
 After the bundled model is retrained, record its outputs again:
 
@@ -22,7 +22,7 @@ MAX_FACES = 5000
 
 
 def read_photos(data: Path) -> Photos:
-    """Those of the bundled model's classes: from the test split, if there is one."""
+    """The faces that have one of the bundled model's classes, from the test split if any."""
     manifest = store.find("faces").manifest
     dataset = open_dataset(data)
     known = [

@@ -1,4 +1,4 @@
-"""Plays the scenes to a server at a steady rate, and watches its status."""
+"""Runs the demo: sends each scene's traffic at a steady rate, and watches the server's status."""
 
 import time
 from collections.abc import Callable
@@ -10,15 +10,17 @@ from pydantic import BaseModel, Field
 from evenhand.core.schemas.status import Status, VersionAlert
 from evenhand.demo.narration import Narrator
 from evenhand.demo.scenes import SCENES, Scene, shoot
+from evenhand.demo.server import temporary_server
 from evenhand.demo.sources import Photos, Recording
-from evenhand.demo.stage import own_server
 
-BEAT_SECONDS = 0.25
-BEAT_FACES = 150
-OVERRUN_SECONDS = 30
+STEP_SECONDS = 0.25
+FACES_A_STEP = 150
+MAX_OVERRUN_SECONDS = 30
 
 
 class SceneResult(BaseModel):
+    """The alerts that one scene caused."""
+
     title: str
     predictions: int
     raised: list[VersionAlert] = Field(description="The alerts that turned on during the scene.")
@@ -26,6 +28,8 @@ class SceneResult(BaseModel):
 
 
 class DemoResult(BaseModel):
+    """The outcome of the demo, which `--json` prints."""
+
     recorded: bool = Field(description="Whether recorded outputs stood in for pictures.")
     scenes: list[SceneResult]
 
@@ -46,9 +50,9 @@ def run_demo(
     source = photos or Recording.load()
     narrator = Narrator(say)
     narrator.tell(f"Starting a server of the bundled face model, with its monitor. {source}")
-    with own_server(port) as http:
+    with temporary_server(port) as http:
         narrator.tell(f"Watch it at {http.base_url}/")
-        player = Player(http, source, narrator)
+        player = ScenePlayer(http, source, narrator)
         scenes = [player.play(scene, seconds=seconds) for scene in SCENES]
         if stay:
             say("\nThe server stays, with healthy traffic, until you press Ctrl-C.")
@@ -56,7 +60,9 @@ def run_demo(
     return DemoResult(recorded=photos is None, scenes=scenes)
 
 
-class Player:
+class ScenePlayer:
+    """Sends a scene's predictions and labels to the server, a step at a time."""
+
     def __init__(self, http: httpx.Client, source: Photos | Recording, narrator: Narrator) -> None:
         self._http = http
         self._source = source
@@ -64,45 +70,47 @@ class Player:
         self._random = np.random.default_rng(0)
 
     def play(self, scene: Scene, *, seconds: float) -> SceneResult:
-        self._narrator.open(scene)
+        self._narrator.introduce(scene)
         started = time.monotonic()
         raised: list[VersionAlert] = []
-        # Beats are counted, not timed, so a slow machine shows the same story more slowly.
-        for beat in range(1, round((seconds + OVERRUN_SECONDS) / BEAT_SECONDS) + 1):
-            status = self._beat(scene)
-            raised += self._narrator.follow(status, seconds=time.monotonic() - started)
-            if beat * BEAT_SECONDS >= seconds and _shows(scene, status):
+        # Steps are counted, not timed, so a slow machine sends the same traffic more slowly.
+        for step in range(1, round((seconds + MAX_OVERRUN_SECONDS) / STEP_SECONDS) + 1):
+            status = self._step(scene)
+            raised += self._narrator.report_changes(status, seconds=time.monotonic() - started)
+            if step * STEP_SECONDS >= seconds and _is_as_expected(scene, status):
                 break
-        self._narrator.close(scene, status)
+        self._narrator.summarise(scene, status)
         return SceneResult(
-            title=scene.title, predictions=beat * BEAT_FACES, raised=raised, alerts=status.alerts
+            title=scene.title, predictions=step * FACES_A_STEP, raised=raised, alerts=status.alerts
         )
 
     def idle(self) -> None:
         started = time.monotonic()
         try:
             while True:
-                self._narrator.follow(self._beat(SCENES[0]), seconds=time.monotonic() - started)
+                self._narrator.report_changes(
+                    self._step(SCENES[0]), seconds=time.monotonic() - started
+                )
         except KeyboardInterrupt:
             return
 
-    def _beat(self, scene: Scene) -> Status:
-        due = time.monotonic() + BEAT_SECONDS
+    def _step(self, scene: Scene) -> Status:
+        due = time.monotonic() + STEP_SECONDS
         truths = self._source.truths
-        shots = shoot(scene, truths, count=BEAT_FACES, random=self._random)
-        ids = self._source.send(self._http, shots)
+        captures = shoot(scene, truths, count=FACES_A_STEP, random=self._random)
+        ids = self._source.send(self._http, captures)
         if scene.labelled:
             labels = [
-                {"id": id_, "label": truths[shot.face]}
-                for id_, shot in zip(ids, shots, strict=True)
+                {"id": id_, "label": truths[capture.face]}
+                for id_, capture in zip(ids, captures, strict=True)
             ]
             self._http.post("/feedback", json=labels).raise_for_status()
         time.sleep(max(0.0, due - time.monotonic()))
         return Status.model_validate_json(self._http.get("/status").raise_for_status().content)
 
 
-def _shows(scene: Scene, status: Status) -> bool:
+def _is_as_expected(scene: Scene, status: Status) -> bool:
     on = {alert.alert for alert in status.alerts}
     if "PredictionCollapse" in on:
-        return scene.awaited == "PredictionCollapse"
-    return scene.awaited in on if scene.awaited else not on
+        return scene.expected_alert == "PredictionCollapse"
+    return scene.expected_alert in on if scene.expected_alert else not on

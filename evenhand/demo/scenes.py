@@ -1,4 +1,4 @@
-"""The script: who passes the cameras of three sites, and what goes wrong with the cameras."""
+"""The demo's scenes: who passes the cameras of three sites, and which cameras are faulty."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from evenhand.core.schemas.alerts import AlertName
 
 Camera = Literal["sound", "failing", "grainy"]
+"""The condition of a camera. These names are also keys in the recording's file."""
 
 SITES = ("dock", "lobby", "shop")
 FAVOURED_CLASS, FAVOURED_SHARE = "happy", 0.6
@@ -17,14 +18,16 @@ FAVOURED_CLASS, FAVOURED_SHARE = "happy", 0.6
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    """One phase of the demo: the traffic to simulate, and the alert that it should cause."""
+
     title: str
-    setting: str
-    awaited: AlertName | None
-    """The scene runs over, for a while, until this is on; or with None, until nothing is."""
+    description: str
+    expected_alert: AlertName | None
+    """The scene is extended for a while until this alert is on, or with None until none is."""
     labelled: bool = True
     happier: bool = False
     cameras: Mapping[str, Camera] = field(default_factory=dict)
-    """By site, where it is not sound."""
+    """By site, for those whose camera is faulty."""
 
 
 SCENES = (
@@ -55,7 +58,7 @@ SCENES = (
 )
 
 
-class Shot(NamedTuple):
+class Capture(NamedTuple):
     """One face, as one site's camera sees it."""
 
     face: int
@@ -65,7 +68,7 @@ class Shot(NamedTuple):
 
 def shoot(
     scene: Scene, truths: Sequence[str], *, count: int, random: np.random.Generator
-) -> list[Shot]:
+) -> list[Capture]:
     """Draw `count` of the faces, whose true classes are `truths`."""
     weights = np.ones(len(truths))
     favoured = np.array(truths) == FAVOURED_CLASS
@@ -75,12 +78,12 @@ def shoot(
     faces = random.choice(len(truths), count, p=weights / weights.sum()).tolist()
     sites = random.choice(SITES, count).tolist()
     return [
-        Shot(face, site, scene.cameras.get(site, "sound"))
+        Capture(face, site, scene.cameras.get(site, "sound"))
         for face, site in zip(faces, sites, strict=True)
     ]
 
 
-def seen_by(
+def apply_camera(
     camera: Camera, pixels: NDArray[np.uint8], random: np.random.Generator
 ) -> NDArray[np.uint8]:
     gain, grain = {"sound": (1, 0), "failing": (0.05, 3), "grainy": (1, 15)}[camera]

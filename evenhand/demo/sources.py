@@ -1,7 +1,7 @@
-"""The two ways to put a face before the server: as a picture, or as its recorded prediction.
+"""The demo's two sources of traffic: real pictures, or the predictions recorded for them.
 
-Neither gives it a `lighting` group. The same faces come round again and again, which would turn
-chance into evidence of a gap between fixed sets of them; sites are drawn afresh each time.
+Neither sends a `lighting` group. The same faces are drawn again and again, so a chance difference
+between fixed sets of them would look like a real gap. Sites are drawn afresh each time.
 """
 
 import base64
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from evenhand.core.prediction_log import PredictionLog, from_arrays, section, to_arrays
-from evenhand.demo.scenes import Camera, Shot, seen_by
+from evenhand.demo.scenes import Camera, Capture, apply_camera
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
@@ -29,7 +29,7 @@ RECORDING_FILE = Path(__file__).with_name("recording.npz")
 
 @dataclass(frozen=True, slots=True)
 class Photos:
-    """Faces that the server classifies itself."""
+    """Labelled pictures of faces, which the server classifies itself."""
 
     name: str
     pixels: NDArray[np.uint8]
@@ -43,18 +43,18 @@ class Photos:
 
     def picture(self, face: int, camera: Camera) -> bytes:
         file = io.BytesIO()
-        pixels = seen_by(camera, self.pixels[face], self.random)
+        pixels = apply_camera(camera, self.pixels[face], self.random)
         Image.fromarray(pixels.squeeze()).save(file, "PNG", compress_level=0)
         return file.getvalue()
 
-    def send(self, http: httpx.Client, shots: Sequence[Shot]) -> list[str]:
+    def send(self, http: httpx.Client, captures: Sequence[Capture]) -> list[str]:
         """Gives the predictions' ids."""
         items = [
             {
                 "data": base64.b64encode(self.picture(face, camera)).decode(),
                 "groups": {"site": site, "lighting": None},
             }
-            for face, site, camera in shots
+            for face, site, camera in captures
         ]
         reply = http.post("/predict/batch", json={"items": items}).raise_for_status()
         return [prediction["id"] for prediction in reply.json()["predictions"]]
@@ -62,7 +62,7 @@ class Photos:
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """What one model answered to every face through every camera."""
+    """One model's stored predictions for every face through every camera."""
 
     engine: str
     """The digest of that model's engine file."""
@@ -91,7 +91,7 @@ class Recording:
                 scores=scores.round(4),
                 usable=np.array([each.usable for each in seen]),
             )
-        return cls(digest(artefact), photos.truths, logs)
+        return cls(engine_digest(artefact), photos.truths, logs)
 
     def save(self) -> None:
         arrays = {"engine": np.array(self.engine), "truths": np.array(self.truths)}
@@ -105,23 +105,23 @@ class Recording:
             logs = {name: from_arrays(section(arrays, f"{name}.")) for name in get_args(Camera)}
             return cls(arrays["engine"].item(), arrays["truths"].tolist(), logs)
 
-    def send(self, http: httpx.Client, shots: Sequence[Shot]) -> list[str]:
+    def send(self, http: httpx.Client, captures: Sequence[Capture]) -> list[str]:
         """Gives the predictions' ids."""
-        events = [self._event(shot) for shot in shots]
+        events = [self._event(capture) for capture in captures]
         http.post("/events", json=events).raise_for_status()
         return [event["id"] for event in events]
 
-    def _event(self, shot: Shot) -> dict[str, Any]:
-        log = self.logs[shot.camera]
+    def _event(self, capture: Capture) -> dict[str, Any]:
+        log = self.logs[capture.camera]
         assert log.scores is not None and log.usable is not None
-        scores = zip(log.classes, log.scores[shot.face].tolist(), strict=True)
+        scores = zip(log.classes, log.scores[capture.face].tolist(), strict=True)
         return {
             "id": uuid.uuid4().hex,
-            "usable": bool(log.usable[shot.face]),
-            "group_site": shot.site,
+            "usable": bool(log.usable[capture.face]),
+            "group_site": capture.site,
             **{f"score_{name}": score for name, score in scores},
         }
 
 
-def digest(artefact: Artefact) -> str:
+def engine_digest(artefact: Artefact) -> str:
     return hashlib.sha256(artefact.engine_file.read_bytes()).hexdigest()

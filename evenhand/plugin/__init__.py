@@ -1,4 +1,4 @@
-"""For a BentoML service that calls `bentoml.monitor()`: name `evenhand.plugin.Monitor` there."""
+"""The plug-in for a service that calls `bentoml.monitor()`: name `evenhand.plugin.Monitor`."""
 
 from evenhand.plugin.monitor import Monitor
 

@@ -1,4 +1,4 @@
-"""From the columns that a service logs to rows of the log format."""
+"""Converts the columns that a service logs into rows of the log format."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,17 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
 from evenhand.core.schemas.fields import MAX_GROUPS, NAME_CHARACTERS
 
-KEPT_AS_NAMED = ("id", "input_id", "subject", "usable", "model", "version")
+LOG_COLUMNS = ("id", "input_id", "subject", "usable", "model", "version")
 
-Record = dict[tuple[str, str], list[Any]]
-"""The values that one `with` block logged, by what they stand for and their column's name."""
+type LoggedColumns = dict[tuple[str, str], list[Any]]
+"""The values that one `with` block logged, by their column's use and name."""
 
 
-class Options(BaseModel):
-    """BentoML adds options of its own default monitor, so unknown ones are ignored."""
+class PluginOptions(BaseModel):
+    """The plug-in's options, from BentoML's `monitoring.options`.
+
+    BentoML adds the options of its own default monitor, so unknown ones are ignored.
+    """
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
 
@@ -29,10 +32,10 @@ class Options(BaseModel):
     version: str | None = None
     queue_bytes: ByteSize = ByteSize(64 << 20)
 
-    def meaning(self, name: str, role: str, data_type: str) -> str | None:
-        """What a column stands for. None for the rest, such as inputs, which are never kept."""
-        if name in KEPT_AS_NAMED or name.startswith(("score_", "group_")):
-            return "itself"
+    def use_of(self, name: str, role: str, data_type: str) -> str | None:
+        """What a column is used as. None for the rest, such as inputs, which are never kept."""
+        if name in LOG_COLUMNS or name.startswith(("score_", "group_")):
+            return "as_is"
         if role == "target":
             return "label"
         if role == "prediction":
@@ -42,14 +45,14 @@ class Options(BaseModel):
         return "group" if name in self.groups else None
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     """A copy in Python's own types, as the service may reuse its arrays."""
     if type(value) in (str, float, int):
         return value
     if isinstance(value, Mapping):
-        return {str(plain(key)): plain(each) for key, each in value.items()}
+        return {str(to_builtin(key)): to_builtin(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(plain, value))
+        return list(map(to_builtin, value))
     if hasattr(value, "tolist"):  # NumPy and PyTorch
         return value.tolist()
     if hasattr(value, "numpy"):  # TensorFlow
@@ -57,23 +60,26 @@ def plain(value: Any) -> Any:
     return getattr(value, "value", value)  # an enum
 
 
-def as_rows(record: Record, classes: Sequence[str]) -> list[dict[str, Any]]:
-    """A column with a single value holds for every row. Raises ValueError with the cause."""
+def as_rows(record: LoggedColumns, classes: Sequence[str]) -> list[dict[str, Any]]:
+    """The record as rows. A column with a single value applies to every row.
+
+    Raises ValueError with the cause.
+    """
     count = max(map(len, record.values()))
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
-    groups = [name for meaning, name in record if meaning == "group"][:MAX_GROUPS]
-    outputs = sum(meaning == "output" or name.startswith("score_") for meaning, name in record)
-    for (meaning, name), values in record.items():
-        if len(values) != count and (len(values) != 1 or meaning == "output" or name == "id"):
+    groups = [name for use, name in record if use == "group"][:MAX_GROUPS]
+    outputs = sum(use == "output" or name.startswith("score_") for use, name in record)
+    for (use, name), values in record.items():
+        if len(values) != count and (len(values) != 1 or use == "output" or name == "id"):
             raise ValueError(f"column {name} has {len(values)} values and another has {count}")
         for row, value in zip(rows, values * (count // len(values)), strict=True):
             if value is None:
                 continue
-            if meaning == "output":
+            if use == "output":
                 row |= _output(name, value, classes, alone=outputs == 1)
-            elif meaning == "label":
+            elif use == "label":
                 row["label"] = _class(value, classes)
-            elif meaning == "itself":
+            elif use == "as_is":
                 row[name] = value if isinstance(value, bool | float) else str(value)
             elif name in groups:
                 row[f"group_{name}"] = str(value)[:NAME_CHARACTERS]
@@ -81,7 +87,10 @@ def as_rows(record: Record, classes: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _output(name: str, value: Any, classes: Sequence[str], *, alone: bool) -> dict[str, Any]:
-    """Beside a class or its scores, a lone number is a confidence, which adds nothing."""
+    """The cells for one prediction value.
+
+    Beside a class or its scores, a lone number is a confidence, which adds nothing.
+    """
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(value, dict):
@@ -108,7 +117,7 @@ def _score(value: Any) -> float | str:
 
 
 def _class(value: Any, classes: Sequence[str]) -> str:
-    """A whole number is a place in `classes`, unless it is one of their names."""
+    """A class name. A whole number is an index into `classes`, unless it is one of their names."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(value, float) and value.is_integer():

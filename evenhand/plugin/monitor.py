@@ -1,4 +1,4 @@
-"""What runs inside the service's requests: it copies a few values, and never raises or waits."""
+"""The plug-in's code inside a request: it copies a few values, and never raises or waits."""
 
 import atexit
 import os
@@ -9,8 +9,8 @@ from typing import Any
 from bentoml.monitoring import MonitorBase
 from pydantic import ValidationError
 
-from evenhand.plugin.columns import Options, Record, plain
-from evenhand.plugin.outbox import Outbox, warn
+from evenhand.plugin.columns import LoggedColumns, PluginOptions, to_builtin
+from evenhand.plugin.sender import EventSender, warn
 
 
 class Monitor(MonitorBase[Any]):
@@ -22,13 +22,13 @@ class Monitor(MonitorBase[Any]):
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name)
-        self._record: ContextVar[Record | None] = ContextVar(name, default=None)
-        self._outboxes: dict[int, Outbox] = {}
+        self._record: ContextVar[LoggedColumns | None] = ContextVar(name, default=None)
+        self._senders: dict[int, EventSender] = {}
         try:
-            self._options = Options(**options)
+            self._options = PluginOptions(**options)
         except ValidationError as error:
             warn("options", f"nothing is sent: {error}")
-            self._options = Options(only=())
+            self._options = PluginOptions(only=())
 
     def start_record(self) -> None:
         if self._options.only is None or self.name in self._options.only:
@@ -40,10 +40,10 @@ class Monitor(MonitorBase[Any]):
     def log_batch(self, data_batch: Iterable[Any], name: str, role: str, data_type: str) -> None:
         record = self._record.get()
         try:
-            if record is not None and (meaning := self._options.meaning(name, role, data_type)):
+            if record is not None and (use := self._options.use_of(name, role, data_type)):
                 array = hasattr(data_batch, "shape")
-                if values := plain(data_batch) if array else list(map(plain, data_batch)):
-                    record.setdefault((meaning, name), []).extend(values)
+                if values := to_builtin(data_batch) if array else list(map(to_builtin, data_batch)):
+                    record.setdefault((use, name), []).extend(values)
         except Exception as error:
             self._record.set(None)
             warn("columns", f"a record is dropped: column {name}: {error}")
@@ -53,28 +53,30 @@ class Monitor(MonitorBase[Any]):
         self._record.set(None)
         try:
             if record:
-                self._outbox().put(record)
+                self._ensure_sender().put(record)
         except Exception as error:  # no thread can be started
             warn("stopped", f"nothing is sent: {error}")
 
     def close(self) -> None:
         """Send what is left, waiting 3 s at most. This runs by itself when the service stops."""
-        if outbox := self._outboxes.pop(os.getpid(), None):
-            outbox.close()
+        if sender := self._senders.pop(os.getpid(), None):
+            sender.close()
 
-    def _outbox(self) -> Outbox:
-        """One for each process, as a thread does not survive a fork."""
-        if (process := os.getpid()) not in self._outboxes:
+    def _ensure_sender(self) -> EventSender:
+        """This process's sender, started on first use, as a thread does not survive a fork."""
+        if (process := os.getpid()) not in self._senders:
             from evenhand.service.bentoml_internals import add_shutdown_hook, running_bento_version
 
             defaults = {
                 "model": self._options.model,
                 "version": self._options.version or running_bento_version(),
             }
-            outbox = Outbox(self._options, {key: name for key, name in defaults.items() if name})
-            if self._outboxes.setdefault(process, outbox) is outbox:  # else a thread was quicker
-                outbox.start()
+            sender = EventSender(
+                self._options, {key: name for key, name in defaults.items() if name}
+            )
+            if self._senders.setdefault(process, sender) is sender:  # else a thread was quicker
+                sender.start()
                 # A worker ends by a signal, which skips `atexit`, so its service gets a hook too.
                 atexit.register(self.close)
                 add_shutdown_hook(f"_evenhand_{self.name}", self.close)
-        return self._outboxes[process]
+        return self._senders[process]

@@ -1,4 +1,4 @@
-"""A bento of one exact model version, from wherever the package is installed."""
+"""Builds a bento of one exact model version, from wherever the package is installed."""
 
 import shutil
 import tempfile

@@ -48,14 +48,14 @@ class ClassifierService(AsgiService):
 
     def client_schema(self) -> dict[str, Any]:
         from evenhand.service.routes.bento_schema import bento_schema
-        from evenhand.service.routes.table import routes
+        from evenhand.service.routes.route_table import routes
 
         kind = self.artefact().manifest.input.kind
         return bento_schema(routes(kind, protected=False), kind)
 
     def openapi_document(self) -> dict[str, Any]:
         from evenhand.service.routes.openapi import openapi
-        from evenhand.service.routes.table import routes
+        from evenhand.service.routes.route_table import routes
 
         return openapi(routes(self.artefact().manifest.input.kind, protected=False))
 
@@ -87,7 +87,7 @@ class Classifier:
         with starting_worker() as folder:
             from evenhand.core.model_version import ModelVersion
             from evenhand.monitoring.worker.recorder import Recorder
-            from evenhand.service.http.balance import Balance
+            from evenhand.service.http.balancer import ConnectionBalancer
             from evenhand.service.routes.app import App
 
             service = ClassifierService.of(self)
@@ -100,9 +100,13 @@ class Classifier:
             self._recorder.register(model, artefact.reference())
             worker = bentoml.server_context.worker_index or 0
             workers = service.worker_count
-            balance = Balance(folder / "loads", worker=worker, workers=workers) if folder else None
+            balancer = (
+                ConnectionBalancer(folder / "loads", worker=worker, workers=workers)
+                if folder
+                else None
+            )
             service.attach(
-                App(settings, self._recorder, model=model, artefact=artefact, balance=balance)
+                App(settings, self._recorder, model=model, artefact=artefact, balancer=balancer)
             )
 
     @bentoml.on_shutdown

@@ -1,4 +1,4 @@
-"""Start a server from the command line, and say where it is once it answers."""
+"""Starts a server for the command line, and announces its URL once it answers."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ from evenhand.core.settings import load_settings
 DRAIN_SECONDS = 25
 """Inside the 30 s that Kubernetes and systemd allow between SIGTERM and SIGKILL."""
 
-Announce = Callable[[str], None]
+type Announce = Callable[[str], None]
 
 
 def serve_model(
@@ -33,8 +33,8 @@ def serve_model(
         manifest = store.find(model).manifest
         decoder_for(manifest.input)  # so that a missing extra is named before any worker starts
         model = manifest.tag
-    with _listen(host, port) as trial:
-        address, port = trial.getsockname()[:2]
+    with _listen(host, port) as probe:
+        address, port = probe.getsockname()[:2]
 
     from evenhand.service import bentoml_internals
 

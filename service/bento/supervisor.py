@@ -1,4 +1,4 @@
-"""What BentoML's supervising process must do once, and what ties a worker to it."""
+"""Set-up in BentoML's supervisor process, and each worker's link to that process."""
 
 import atexit
 import os
@@ -17,13 +17,16 @@ from evenhand.core.settings import Settings
 from evenhand.service.bentoml_internals import enable_worker_respawn
 
 RUN_FOLDER = "_EVENHAND_RUN_FOLDER"
-"""Names a folder that lives as long as one server, for what its workers share."""
+"""The variable that names a folder for what workers share, which lives as long as the server."""
 SUPERVISOR = "_EVENHAND_SUPERVISOR"
-"""Its process id. A worker's parent is someone else once the supervisor has been killed."""
+"""The variable that holds the supervisor's process id, by which a worker sees it was orphaned."""
 
 
 def prepare_for_workers(settings: Settings) -> None:
-    """Workers inherit this process's environment, but start in the bento's own folder."""
+    """Run once in the supervisor, to set the environment that its workers inherit.
+
+    Paths are made absolute, because a worker starts in the bento's own folder.
+    """
     os.environ["EVENHAND_STATE"] = str(settings.state.expanduser().resolve())
     if file := os.environ.get("EVENHAND_SETTINGS"):
         os.environ["EVENHAND_SETTINGS"] = str(Path(file).resolve())
@@ -33,7 +36,7 @@ def prepare_for_workers(settings: Settings) -> None:
     # BentoML's folder for metrics is shared by every server of a user, and emptied as one starts.
     os.environ[RUN_FOLDER] = folder = tempfile.mkdtemp(prefix="evenhand-")
     os.environ[SUPERVISOR] = str(os.getpid())
-    atexit.register(_leave, Path(folder))
+    atexit.register(_clean_up_and_report, Path(folder))
 
     enable_worker_respawn()
 
@@ -63,7 +66,7 @@ def starting_worker() -> Iterator[Path | None]:
     (folder / "started").touch()
 
 
-def _leave(folder: Path) -> None:
+def _clean_up_and_report(folder: Path) -> None:
     refusal = (folder / "refusal").read_text() if (folder / "refusal").exists() else None
     shutil.rmtree(folder, ignore_errors=True)
     if refusal is not None:
@@ -72,7 +75,7 @@ def _leave(folder: Path) -> None:
 
 
 def _drain_when_orphaned(supervisor: int) -> None:
-    """An orphan would keep the port, and no new server could take it."""
+    """Stop this worker once its supervisor is gone, or it would keep the port for ever."""
     while os.getppid() == supervisor:
         time.sleep(0.5)
     os.kill(os.getpid(), signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""What `serve` prints once it answers: where it is, and a request that works as it stands."""
+"""The message that `serve` prints once it answers: its URL, and a request to try."""
 
 import json
 import shlex

@@ -1,1 +1,1 @@
-"""Between the socket and a route: requests, access, uploads and the traffic metrics."""
+"""The HTTP layer under the routes: messages, access control, uploads, limits and metrics."""

@@ -1,4 +1,4 @@
-"""An input's groups, subject and key, from headers, form fields or JSON."""
+"""Reads an input's groups, subject and input id from headers, form fields or JSON."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -28,7 +28,9 @@ def from_headers(headers: Mapping[bytes, bytes]) -> InputContext:
     )
 
 
-def from_form(fields: Mapping[str, bytes], outer: InputContext, *, all_json: bool) -> InputContext:
+def from_form(
+    fields: Mapping[str, bytes], defaults: InputContext, *, all_json: bool
+) -> InputContext:
     """`groups` may be JSON or `a=b,c=d`. BentoML's client writes every field as JSON."""
     values: dict[str, Any] = {}
     for name, field in fields.items():
@@ -38,23 +40,25 @@ def from_form(fields: Mapping[str, bytes], outer: InputContext, *, all_json: boo
                 values[name] = orjson.loads(text)
             except orjson.JSONDecodeError:
                 raise BadInput(f"the form field {name} is not valid JSON") from None
-    return laid_over(_validated(values), outer) if values else outer
+    return merged(_validated(values), defaults) if values else defaults
 
 
-def laid_over(about: InputMetadata, outer: InputContext) -> InputContext:
-    """What an item says of itself wins over what its request says, attribute by attribute."""
-    groups = outer.groups
-    if about.groups:
-        own = {group_label(name): group or "" for name, group in about.groups.items()}
+def merged(metadata: InputMetadata, defaults: InputContext) -> InputContext:
+    """The request's context, overridden by an item's own metadata attribute by attribute."""
+    groups = defaults.groups
+    if metadata.groups:
+        own = {group_label(name): group or "" for name, group in metadata.groups.items()}
         groups = tuple((dict(groups) | own).items())
         if len(groups) > MAX_GROUPS:
             raise BadInput(f"an input has at most {MAX_GROUPS} groups")
-    return InputContext(groups, about.subject or outer.subject, about.input_id or outer.input_id)
+    return InputContext(
+        groups, metadata.subject or defaults.subject, metadata.input_id or defaults.input_id
+    )
 
 
 @lru_cache(maxsize=1024)
 def _header_groups(header: str) -> tuple[tuple[str, str], ...]:
-    return laid_over(_validated({"groups": header}), NO_CONTEXT).groups
+    return merged(_validated({"groups": header}), NO_CONTEXT).groups
 
 
 def _validated(values: Mapping[str, Any]) -> InputMetadata:
@@ -72,8 +76,8 @@ def _key(value: bytes, name: str) -> str:
 
 
 def _text(value: bytes, name: str) -> str:
-    if len(value) > limits.FIELD_BYTES:
-        raise TooLarge(f"{name} has over {limits.FIELD_BYTES} bytes")
+    if len(value) > limits.MAX_FIELD_BYTES:
+        raise TooLarge(f"{name} has over {limits.MAX_FIELD_BYTES} bytes")
     try:
         return value.decode()
     except UnicodeDecodeError:

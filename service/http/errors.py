@@ -1,33 +1,43 @@
-"""Refusals that only HTTP has. Each carries its status, its code and any header that it needs."""
+"""The errors that only HTTP has. Each carries its status, its code and any header that it needs."""
 
 from collections.abc import Sequence
 
 from evenhand.core.errors import BadInput, Unavailable
 
-Header = tuple[bytes, bytes]
+type Header = tuple[bytes, bytes]
 
 
-class Refused(BadInput):
+class HttpError(BadInput):
+    """An error whose response may need headers of its own."""
+
     headers: Sequence[Header] = ()
 
 
-class TokenNeeded(Refused):
+class Unauthorized(HttpError):
+    """The route needs a token, and the request has no valid one."""
+
     status = 401
     code = "token_needed"
     headers = ((b"www-authenticate", b"Bearer"),)
 
 
-class Forbidden(Refused):
+class Forbidden(HttpError):
+    """The caller may not use this route, even with any token that it sent."""
+
     status = 403
     code = "forbidden"
 
 
-class NotFound(Refused):
+class NotFound(HttpError):
+    """There is no route at this path."""
+
     status = 404
     code = "not_found"
 
 
-class WrongMethod(Refused):
+class MethodNotAllowed(HttpError):
+    """The route takes another HTTP method."""
+
     status = 405
     code = "wrong_method"
 
@@ -36,13 +46,17 @@ class WrongMethod(Refused):
         self.headers = ((b"allow", b"GET, HEAD" if method == "GET" else method.encode()),)
 
 
-class Unfinished(Refused):
+class RequestTimeout(HttpError):
+    """The body stalled, or the caller left before it was complete."""
+
     status = 408
     code = "unfinished"
     headers = ((b"connection", b"close"),)
 
 
 class Overloaded(Unavailable):
+    """The worker is shedding load."""
+
     code = "overloaded"
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The fields of a multipart form, in memory. Starlette's reader would spill inputs to disk."""
+"""Parses a multipart form in memory, because Starlette's parser would spill inputs to disk."""
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -13,7 +13,7 @@ MAX_PARTS = 4 * MAX_BATCH_ITEMS
 
 def read_form(body: bytes, content_type: bytes) -> dict[str, list[bytes]]:
     """The values of each field, in the order in which they came."""
-    form = _Form()
+    form = _FormCollector()
     try:
         parser = MultipartParser(
             parse_options_header(content_type)[1].get(b"boundary", b""),
@@ -33,8 +33,11 @@ def read_form(body: bytes, content_type: bytes) -> dict[str, list[bytes]]:
     return form.fields
 
 
-class _Form:
-    """The parser's callbacks. It gets the body in one piece, so no header arrives split."""
+class _FormCollector:
+    """Collects a form's fields from the parser's callbacks.
+
+    The parser gets the body in one piece, so no header arrives split.
+    """
 
     def __init__(self) -> None:
         self.fields: dict[str, list[bytes]] = {}

@@ -1,4 +1,4 @@
-"""The service's own metrics, summed over the workers of one server."""
+"""The service's own Prometheus metrics, summed over the workers of one server."""
 
 import os
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 
 
 class Traffic:
+    """The metrics of requests: their durations by route and status, and unrecorded predictions."""
+
     def __init__(self, model: str, version: str) -> None:
         self._labels = model, version
         self._registry = CollectorRegistry()
@@ -33,7 +35,7 @@ class Traffic:
         self._series: dict[tuple[str, int], Histogram] = {}
 
     def start_at_zero(self, routes: Iterable[str]) -> None:
-        """`rate()` misses the first rise of a series that did not start at zero."""
+        """Create these routes' series, since `rate()` misses a rise that does not start at zero."""
         for route in routes:
             for status in (200, 500, 503):
                 self._duration.labels(*self._labels, route, status)

@@ -1,14 +1,14 @@
-"""The inputs in a request's body: a bare file, a multipart form or JSON.
+"""Extracts the inputs from a request's body: a bare file, a multipart form or JSON.
 
-The body decides which, because callers' Content-Type is so often wrong: curl says "form" unless
-it is told otherwise.
+The body itself decides which it is, because callers' Content-Type is so often wrong: curl says
+"form" unless it is told otherwise.
 """
 
 import binascii
 import contextlib
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -27,73 +27,75 @@ from evenhand.service.http.forms import read_form
 JSON_OBJECT = re.compile(rb"\s*\{")
 URL_SAFE_TO_STANDARD = bytes.maketrans(b"-_", b"+/")
 
-Schema = TypeVar("Schema", bound=InputMetadata)
 
+class RawInput(NamedTuple):
+    """One input as it was uploaded: its bytes, not yet decoded, and its context."""
 
-class Upload(NamedTuple):
     data: bytes
     context: InputContext
 
 
-class Uploads:
-    """Reads requests for one kind of model: `text` or a file."""
+class UploadParser:
+    """Parses the bodies of prediction requests, for a model that takes either text or files."""
 
     def __init__(self, *, text: bool) -> None:
         self._text = text
         self._schema = TextUpload if text else FileUpload
         self._field = "text" if text else "data"
 
-    def one(self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext) -> Upload:
+    def parse_one(
+        self, body: bytes, headers: Mapping[bytes, bytes], defaults: InputContext
+    ) -> RawInput:
         if _is_form(body, headers):
-            first, *others = self._form(body, headers, outer)
+            first, *others = self._form(body, headers, defaults)
             if others:
                 raise BadInput("this route takes one file; send several to /predict/batch")
             if isinstance(first, BadInput):
                 raise first
             return first
         if self._is_json(body, headers):
-            return self._upload(_parsed(self._schema, body), outer)
-        return Upload(body, outer)
+            return self._upload(_parsed(self._schema, body), defaults)
+        return RawInput(body, defaults)
 
-    def several(
-        self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext
-    ) -> list[Upload | BadInput]:
+    def parse_batch(
+        self, body: bytes, headers: Mapping[bytes, bytes], defaults: InputContext
+    ) -> list[RawInput | BadInput]:
         """The items of a batch in order, with the reason in place of each that is malformed."""
         if _is_form(body, headers):
-            return self._form(body, headers, outer)
+            return self._form(body, headers, defaults)
         if not JSON_OBJECT.match(body):
             raise BadInput('send a multipart form of `file` fields, or JSON {"items": […]}')
         batch = _parsed(BatchUpload, body)
-        outer = context.laid_over(batch, outer)
-        _check_batch(len(batch.items), outer)
-        return [self._item(item, outer) for item in batch.items]
+        defaults = context.merged(batch, defaults)
+        _check_batch(len(batch.items), defaults)
+        return [self._item(item, defaults) for item in batch.items]
 
     def _is_json(self, body: bytes, headers: Mapping[bytes, bytes]) -> bool:
-        """No image or sound starts with a brace. A text can, so there the header has a say."""
+        """No image or sound starts with a brace. A text can, so there Content-Type is read too."""
         if self._text:
             content_type = headers.get(b"content-type", b"").lower()
             if content_type.startswith((b"text/plain", b"application/json")):
                 return content_type.startswith(b"application/json")
         return JSON_OBJECT.match(body) is not None
 
-    def _item(self, item: Any, outer: InputContext) -> Upload | BadInput:
+    def _item(self, item: Any, defaults: InputContext) -> RawInput | BadInput:
         try:
             if isinstance(item, str):
-                return Upload(item.encode() if self._text else _from_base64(item), outer)
-            return self._upload(self._schema.model_validate(item), outer)
+                return RawInput(item.encode() if self._text else _from_base64(item), defaults)
+            return self._upload(self._schema.model_validate(item), defaults)
         except ValidationError as error:
             return BadInput(describe_invalid(error))
         except BadInput as error:
             return error
 
-    def _upload(self, upload: InputMetadata, outer: InputContext) -> Upload:
+    def _upload(self, upload: InputMetadata, defaults: InputContext) -> RawInput:
         content: str = getattr(upload, self._field)
         data = content.encode() if self._text else _from_base64(content)
-        return Upload(data, context.laid_over(upload, outer))
+        return RawInput(data, context.merged(upload, defaults))
 
     def _form(
-        self, body: bytes, headers: Mapping[bytes, bytes], outer: InputContext
-    ) -> list[Upload | BadInput]:
+        self, body: bytes, headers: Mapping[bytes, bytes], defaults: InputContext
+    ) -> list[RawInput | BadInput]:
         fields = read_form(body, headers[b"content-type"])
         files = fields.pop("file", None) or (self._text and fields.pop("text", None))
         if not files:
@@ -105,16 +107,16 @@ class Uploads:
                 raise BadInput(f"give `{name}` once for all the files, or once for each")
         all_json = headers.get(b"user-agent", b"").startswith(b"BentoML HTTP Client")
         shared = {name: values[0] for name, values in fields.items() if len(values) == 1}
-        outer = context.from_form(shared, outer, all_json=all_json)
-        _check_batch(len(files), outer)
-        apart = {name: values for name, values in fields.items() if len(values) > 1}
-        if not apart:
-            return [Upload(file, outer) for file in files]
-        uploads: list[Upload | BadInput] = []
-        for place, file in enumerate(files):
-            own = {name: values[place] for name, values in apart.items()}
+        defaults = context.from_form(shared, defaults, all_json=all_json)
+        _check_batch(len(files), defaults)
+        per_file = {name: values for name, values in fields.items() if len(values) > 1}
+        if not per_file:
+            return [RawInput(file, defaults) for file in files]
+        uploads: list[RawInput | BadInput] = []
+        for index, file in enumerate(files):
+            own = {name: values[index] for name, values in per_file.items()}
             try:
-                uploads.append(Upload(file, context.from_form(own, outer, all_json=all_json)))
+                uploads.append(RawInput(file, context.from_form(own, defaults, all_json=all_json)))
             except BadInput as error:
                 uploads.append(error)
         return uploads
@@ -134,8 +136,8 @@ def _check_batch(items: int, shared: InputContext) -> None:
 
 
 def _parsed[Schema: InputMetadata](schema: type[Schema], body: bytes) -> Schema:
-    if len(body) > limits.JSON_VALUES and sum(map(body.count, b",[{")) > limits.JSON_VALUES:
-        raise TooLarge(f"the JSON has over {limits.JSON_VALUES:,} commas and brackets")
+    if len(body) > limits.MAX_JSON_VALUES and sum(map(body.count, b",[{")) > limits.MAX_JSON_VALUES:
+        raise TooLarge(f"the JSON has over {limits.MAX_JSON_VALUES:,} commas and brackets")
     try:
         return schema.model_validate_json(body)
     except ValidationError as error:

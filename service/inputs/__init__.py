@@ -1,1 +1,1 @@
-"""The kinds of input. Training and serving both turn a file into an array through `decode`."""
+"""The kinds of input, and the decoders that turn a file into an array for training and serving."""

@@ -1,4 +1,4 @@
-"""What every kind of input turns into."""
+"""The result of decoding a file, for every kind of input."""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 
 class Decoded(NamedTuple):
+    """An input as the network takes it, with what the decoder measured on the way."""
+
     array: NDArray[Any]
     """What the network takes, in the `shape` and `dtype` of its kind of input."""
     usable: bool = True

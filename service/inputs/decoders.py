@@ -19,7 +19,7 @@ class Decoder(NamedTuple):
 
 @cache
 def decoder_for(spec: InputSpec) -> Decoder:
-    """A process imports only the libraries of the kinds that it uses."""
+    """The decoder for this input. A process imports only the libraries of its own kinds."""
     match spec:
         case ImageInput():
             from evenhand.service.inputs import image

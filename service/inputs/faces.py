@@ -1,4 +1,4 @@
-"""Every face in a photo, framed as the training faces are."""
+"""Finds every face in a photo, and crops each as the training faces are cropped."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from evenhand.service.inputs.kinds import ImageInput
 
 
 class Box(NamedTuple):
-    """In pixels of the upright photo, from its top left corner."""
+    """A face's bounding box, in pixels of the upright photo from its top left corner."""
 
     x: int
     y: int
@@ -17,6 +17,8 @@ class Box(NamedTuple):
 
 
 class Face(NamedTuple):
+    """A face found in a photo: where it is, and its crop as the network takes it."""
+
     box: Box
     decoded: Decoded
 

@@ -1,4 +1,4 @@
-"""Which squares of a photo a face model should see."""
+"""Chooses the square crops, or frames, of a photo that a face model should see."""
 
 import math
 
@@ -18,15 +18,15 @@ SEARCH_SIDE = 600
 MIN_FACE = 20
 
 _SEARCHES = ((8, 0.0), (20, 0.0), (60, 1.25))
-"""How many of the smallest faces fit across the photo, and how much more evidence each needs.
+"""How many of the smallest faces fit across the photo, and the margin added to their logit.
 
 A search costs about seven times the one before, so the next runs only if this one found no face
 or found one near its own limit.
 """
 
-_MOST_OBLONG_CROP = 1.5
-_SURELY_A_CROP, _PERHAPS_A_CROP = 0.0, -1.5
-_FILLS_A_CROP = 0.75
+_MAX_CROP_ASPECT = 1.5
+_SURE_CROP_LOGIT, _POSSIBLE_CROP_LOGIT = 0.0, -1.5
+_MIN_CROP_FILL = 0.75
 _PER_WIDTH, _PER_HEIGHT = 0.88, 0.28
 """The side of FER2013's frame from the detector's box, by least squares on validation faces."""
 
@@ -37,27 +37,27 @@ def frames(photo: Photo, *, main_only: bool = False) -> tuple[Photo, list[Frame]
     A picture that is already a cropped face keeps the frame that it came with.
     """
     logit, filled = -math.inf, 0.0
-    if max(photo.size) <= _MOST_OBLONG_CROP * min(photo.size):
+    if max(photo.size) <= _MAX_CROP_ASPECT * min(photo.size):
         logit, filled = detector.as_one_face(_grey(photo))
-    if logit > _SURELY_A_CROP and filled > _FILLS_A_CROP:
+    if logit > _SURE_CROP_LOGIT and filled > _MIN_CROP_FILL:
         return photo, [WHOLE]
 
     found: list[Frame] = []
-    for across, caution in _SEARCHES if main_only else _SEARCHES[1:]:
+    for across, margin in _SEARCHES if main_only else _SEARCHES[1:]:
         photo = photo.with_side(across * MIN_FACE)
-        new = _search(photo, across, caution=caution)
-        found += [frame for frame in new if not any(_holds(old, frame) for old in found)]
+        new = _search(photo, across, margin=margin)
+        found += [frame for frame in new if not any(_contains_centre(old, frame) for old in found)]
         found = sorted(found, key=_area, reverse=True)[: detector.MAX_FACES]
         is_exhausted = math.prod(photo.size) < (1.2 * across * MIN_FACE) ** 2
         if is_exhausted or (found and _area(found[0 if main_only else -1]) > (2 / across) ** 2):
             break
-    return photo, found or ([WHOLE] if logit > _PERHAPS_A_CROP else [])
+    return photo, found or ([WHOLE] if logit > _POSSIBLE_CROP_LOGIT else [])
 
 
-def _search(photo: Photo, across: int, *, caution: float) -> list[Frame]:
+def _search(photo: Photo, across: int, *, margin: float) -> list[Frame]:
     grey = _grey(photo)
     smallest = max(MIN_FACE, math.sqrt(grey.width * grey.height) / across)
-    boxes = detector.detect(grey, smallest=smallest, caution=caution)
+    boxes = detector.detect(grey, smallest=smallest, margin=margin)
     sides = (boxes[:, 2:] - boxes[:, :2]) @ [[_PER_WIDTH], [_PER_HEIGHT]]
     sides = sides.clip(1, min(grey.size))
     corners = ((boxes[:, :2] + boxes[:, 2:] - sides) / 2).clip(0, grey.size - sides)
@@ -74,6 +74,6 @@ def _area(frame: Frame) -> float:
     return (right - left) * (bottom - top)
 
 
-def _holds(outer: Frame, inner: Frame) -> bool:
+def _contains_centre(outer: Frame, inner: Frame) -> bool:
     x, y = (inner[0] + inner[2]) / 2, (inner[1] + inner[3]) / 2
     return outer[0] <= x <= outer[2] and outer[1] <= y <= outer[3]

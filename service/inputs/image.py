@@ -1,4 +1,4 @@
-"""From a picture file to the pixels that a network takes."""
+"""The image decoder: from a picture file to the pixels that a network takes."""
 
 import struct
 from functools import lru_cache
@@ -26,10 +26,10 @@ MIN_SCENE = 73
 
 
 def decode(data: bytes, spec: ImageInput) -> Decoded:
-    if _is_fitting_jpeg(data, spec):
+    if _is_model_sized_jpeg(data, spec):
         try:
             colours = "GRAY" if spec.channels == 1 else "RGB"
-            return _finished(simplejpeg.decode_jpeg(data, colours), spec)
+            return _measured(simplejpeg.decode_jpeg(data, colours), spec)
         except ValueError:
             pass  # Pillow reads past more kinds of damage, and names the rest.
     photo = read(data, spec, side=framing.SEARCH_SIDE if spec.faces else 0)
@@ -46,7 +46,7 @@ def decode(data: bytes, spec: ImageInput) -> Decoded:
 
 def is_quick(data: bytes, spec: ImageInput) -> bool:
     """Whether this is a small JPEG or PNG that already has the model's size."""
-    return _is_fitting_jpeg(data, spec) or (
+    return _is_model_sized_jpeg(data, spec) or (
         _is_small(data, spec)
         and data[12:24] == struct.pack(">4sII", b"IHDR", spec.width, spec.height)
         and data.startswith(b"\x89PNG")
@@ -59,7 +59,7 @@ def _is_small(data: bytes, spec: ImageInput) -> bool:
     return len(data) <= QUICK_BYTES and spec.height * spec.width <= QUICK_PIXELS
 
 
-def _is_fitting_jpeg(data: bytes, spec: ImageInput) -> bool:
+def _is_model_sized_jpeg(data: bytes, spec: ImageInput) -> bool:
     return _is_small(data, spec) and _plain_jpeg_size(data) == (spec.height, spec.width)
 
 
@@ -90,10 +90,10 @@ def _resized(picture: Image.Image, frame: framing.Frame, spec: ImageInput) -> De
     (left, top, right, bottom), (width, height) = frame, picture.size
     box = left * width, top * height, right * width, bottom * height
     resized = picture.resize((spec.width, spec.height), Image.Resampling.LANCZOS, box, 3)
-    return _finished(np.asarray(resized).reshape(spec.shape), spec)
+    return _measured(np.asarray(resized).reshape(spec.shape), spec)
 
 
-def _finished(pixels: NDArray[np.uint8], spec: ImageInput) -> Decoded:
+def _measured(pixels: NDArray[np.uint8], spec: ImageInput) -> Decoded:
     decoded = measure(pixels)
     if spec.equalise and decoded.usable:
         return decoded._replace(array=equalised(pixels))

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class _Input(BaseModel):
+    """What the specification of every kind of input shares."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: str

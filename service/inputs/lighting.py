@@ -1,4 +1,4 @@
-"""What the pixels themselves say: how a picture is lit, and whether it is blank."""
+"""Measures how a picture is lit and whether it is blank, and equalises its histogram."""
 
 import numpy as np
 from numpy.typing import NDArray

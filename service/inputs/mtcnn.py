@@ -19,6 +19,8 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True, slots=True)
 class _Layer:
+    """A convolution, followed by a PReLU if it has a `slope`."""
+
     kernel: Floats
     """Height by width by inputs by outputs."""
     bias: Floats

@@ -1,4 +1,4 @@
-"""Picture files as upright 8-bit pixels, decoded no larger than they are needed."""
+"""Reads picture files as upright 8-bit pixels, decoded no larger than they are needed."""
 
 import io
 import math
@@ -50,7 +50,7 @@ class Photo:
     @classmethod
     def read(cls, data: bytes, *, mode: str, side: float | None = None) -> "Photo":
         """In mode `L` or `RGB`. A JPEG may shrink until its shorter side is `side` pixels."""
-        with _faults_explained():
+        with _as_bad_input():
             image = _open(data)
             width, height = image.size
             if side:
@@ -151,16 +151,16 @@ def _flattened(image: Image.Image, data: bytes, mode: str) -> Image.Image:
         if image.format == "PNG" and image.mode == "L" and key:  # Pillow scales all but the key.
             image.info["transparency"] = key * 255 // (2 ** data[24] - 1)
         image = image if image.mode == "RGBA" else image.convert("RGBA")
-        paper = Image.new("RGB", image.size, "white")
-        paper.paste(image, mask=image)
-        image = paper
+        background = Image.new("RGB", image.size, "white")
+        background.paste(image, mask=image)
+        image = background
     elif image.mode == "LAB":  # Pillow converts this to RGB only.
         image = image.convert("RGB")
     return image if image.mode == mode else image.convert(mode)
 
 
 @contextmanager
-def _faults_explained() -> Iterator[None]:
+def _as_bad_input() -> Iterator[None]:
     try:
         yield
     except BadInput:

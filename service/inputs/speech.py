@@ -1,4 +1,4 @@
-"""From a sound file to a log-mel spectrogram that depends on neither its format nor its gain."""
+"""The speech decoder: from a sound file to a log-mel spectrogram, whatever its format and gain."""
 
 import io
 import struct

@@ -1,4 +1,4 @@
-"""From text to the ids of its words and pairs of words.
+"""The text decoder: from text to the ids of its words and pairs of words (feature hashing).
 
 Ids are hashes, so there is no vocabulary to fit, store or keep in step with the weights.
 """

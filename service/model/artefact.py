@@ -1,4 +1,4 @@
-"""A stored model: one folder with everything that serving, monitoring and retraining need."""
+"""A model's artefact: one folder with everything that serving, monitoring and retraining need."""
 
 import json
 import zipfile
@@ -28,11 +28,13 @@ Precision = Literal["int8", "float32"]
 
 
 class _Record(BaseModel):
+    """A frozen part of the manifest."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class Calibration(_Record):
-    """The served scores are `softmax(logits / temperature)`."""
+    """Temperature scaling: the served scores are `softmax(logits / temperature)`."""
 
     temperature: float = Field(1.0, gt=0)
 
@@ -44,13 +46,15 @@ class Provenance(_Record):
     counts: dict[str, dict[str, int]] = {}
     """By split, then class."""
     leaked: int = 0
-    """Validation items with a twin in train, which calibration and the reference leave out."""
+    """Validation items with a duplicate in train, which calibration and the reference leave out."""
     groups: tuple[str, ...] = ()
     subject: str | None = None
     """The column that named each item's subject."""
 
 
 class Manifest(_Record):
+    """The description of a model, which its artefact stores as `manifest.json`."""
+
     format: int = FORMAT
     name: str
     version: str = ""
@@ -82,6 +86,8 @@ class Manifest(_Record):
 
 @dataclass(frozen=True, slots=True)
 class Artefact:
+    """A model's folder and its parsed manifest."""
+
     folder: Path
     manifest: Manifest
 

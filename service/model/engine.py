@@ -14,13 +14,14 @@ from evenhand.service.model.artefact import Artefact
 
 Arrays = Sequence[NDArray[Any]] | NDArray[Any]
 
-_starting = threading.Lock()
+_allocation_lock = threading.Lock()
 
 
 class Engine:
-    """Decoded inputs in, calibrated probabilities out, on one thread. Make one for each thread.
+    """The inference engine: it gives calibrated probabilities for decoded inputs.
 
-    An input's scores do not depend on what else is in its batch.
+    It runs on one thread, so make one for each thread. An input's scores do not depend on what else
+    is in its batch.
     """
 
     def __init__(self, artefact: Artefact) -> None:
@@ -28,18 +29,23 @@ class Engine:
         self.classes = manifest.classes
         try:
             self._interpreter = Interpreter(str(artefact.engine_file), num_threads=1)
-            with _starting, suppress_stderr():  # LiteRT announces XNNPACK.
+            with _allocation_lock, suppress_stderr():  # LiteRT announces XNNPACK.
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise BadInput(f"the engine file of {manifest.tag} is damaged: {error}") from None
-        given, taken = (
+        input_details, output_details = (
             self._interpreter.get_input_details()[0],
             self._interpreter.get_output_details()[0],
         )
-        if (*given["shape"], *taken["shape"]) != (1, *manifest.input.shape, 1, len(self.classes)):
+        if (*input_details["shape"], *output_details["shape"]) != (
+            1,
+            *manifest.input.shape,
+            1,
+            len(self.classes),
+        ):
             raise BadInput(f"the engine file of {manifest.tag} does not match its manifest")
-        self._input = self._interpreter.tensor(given["index"])
-        self._output = self._interpreter.tensor(taken["index"])
+        self._input = self._interpreter.tensor(input_details["index"])
+        self._output = self._interpreter.tensor(output_details["index"])
         self._scale = np.float32(1 / manifest.calibration.temperature)
 
     def logits(self, arrays: Arrays) -> NDArray[np.float32]:

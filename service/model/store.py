@@ -1,4 +1,4 @@
-"""Models by name: the bundled one, and those in BentoML's local model store."""
+"""Finds and saves models by name: the bundled one, and those in BentoML's local model store."""
 
 import re
 import shutil

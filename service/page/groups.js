@@ -64,7 +64,7 @@ function row(model, attribute, group, figures, top) {
   );
 }
 
-// Without labels, what the group is told is all that is known of it.
+// Without labels, only the mix of the group's predictions is known.
 function commonest({ classes }) {
   const shares = Object.entries(classes).map(([name, { share }]) => [share?.estimate ?? 0, name]);
   const [share, name] = shares.sort(([one], [other]) => other - one)[0] ?? [];

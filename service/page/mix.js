@@ -78,7 +78,7 @@ function joined(steps) {
   return { start: steps[0].start, end: steps.at(-1).end, predictions, shares };
 }
 
-// A band for each class or, if there are too many, for those that ever took most.
+// A band for each class or, if there are too many, for those with the highest peak shares.
 function chooseBands(model, columns) {
   const peak = (name) => Math.max(...columns.map((each) => each.shares[name] ?? 0));
   const ranked = model.classes.map((name) => [peak(name), name]).sort(([a], [b]) => b - a);

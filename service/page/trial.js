@@ -60,7 +60,7 @@ async function classify(model, body) {
   const attempt = ++attempts;
   fill("answers", empty("Asking the model…"));
   const route = model.input.faces ? "predict/faces" : "predict";
-  // One subject, so that a person at play is one witness to the monitor and not many.
+  // One subject, so that the monitor does not count one person's tries as independent.
   const headers = { "X-Subject": "status page" };
   const reply = await ask(route, { method: "POST", body, headers, seconds: 120 });
   if (attempt !== attempts) return null;

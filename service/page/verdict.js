@@ -36,7 +36,7 @@ export function showHeadline(tone, headline, sentences, { alerts = [], checks = 
   fill("checks", checks);
 }
 
-// The verdict is on all versions, whichever one's figures are shown: no alert is a click away.
+// The verdict is on all versions, whichever one's figures are shown, so no alert is hidden.
 export function showVerdict(status, model) {
   const tone = (status.state !== "stale" && gravest(status.alerts)) || status.state;
   const rank = (alert) => SEVERITIES.indexOf(alert.severity) + (alert.group ? 0.5 : 0);
@@ -55,7 +55,7 @@ export function showVerdict(status, model) {
 
 const ofVersion = (alert, status) => status.alerts.filter((each) => versionName(each) === versionName(alert));
 
-// An alert on all traffic speaks for the same alert on its groups.
+// An alert on all traffic stands in for the same alert on its groups.
 const repeatsOf = (alert, status) =>
   alert.group ? [] : ofVersion(alert, status).filter((each) => each.group && each.alert === alert.alert);
 

@@ -1,1 +1,1 @@
-"""The HTTP routes: `table` declares them, and the other modules answer or describe them."""
+"""The HTTP routes: `route_table` declares them, and the other modules answer or describe them."""

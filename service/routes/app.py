@@ -1,4 +1,4 @@
-"""The ASGI application of one worker: find the route, check access, answer, count."""
+"""The ASGI application of one worker: it routes, checks access, answers and records metrics."""
 
 import gc
 import logging
@@ -13,43 +13,50 @@ from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.predictions import ModelSummary
 from evenhand.core.settings import Settings
 from evenhand.monitoring.worker.recorder import Recorder
-from evenhand.service.http.access import Access, Need, listens_on_loopback_only
-from evenhand.service.http.balance import Balance
-from evenhand.service.http.errors import NotFound, WrongMethod
-from evenhand.service.http.exchange import (
+from evenhand.service.http.access import AccessControl, Permission, listens_on_loopback_only
+from evenhand.service.http.balancer import ConnectionBalancer
+from evenhand.service.http.errors import MethodNotAllowed, NotFound
+from evenhand.service.http.messages import (
+    BodyBudget,
     Handler,
-    Holdings,
     Request,
     Response,
-    as_json,
-    constant,
-    refusal,
+    cached_handler,
+    error_response,
+    json_response,
 )
 from evenhand.service.http.traffic import Traffic
 from evenhand.service.model.artefact import Artefact
-from evenhand.service.routes import table
+from evenhand.service.routes import route_table
 from evenhand.service.routes.bento_schema import bento_schema
 from evenhand.service.routes.monitor import MonitorRoutes
 from evenhand.service.routes.openapi import openapi
 from evenhand.service.routes.page import page_handlers
-from evenhand.service.routes.predictions import Predictions
+from evenhand.service.routes.predictions import PredictionRoutes
 
 logger = logging.getLogger("evenhand")
 
-CLOSE = b"connection", b"close"
-FAULT = Response(b'{"error":{"code":"internal","message":"see the server\'s log"}}', status=500)
+CONNECTION_CLOSE = b"connection", b"close"
+INTERNAL_ERROR = Response(
+    b'{"error":{"code":"internal","message":"see the server\'s log"}}', status=500
+)
 
 
-class Entry(NamedTuple):
+class Endpoint(NamedTuple):
+    """What the app needs to dispatch one path."""
+
     handler: Handler
     method: str = "GET"
-    need: Need = Need.NOTHING
+    permission: Permission = Permission.NONE
     label: str = "other"
     """The metrics' `route`. Paths outside the table share one, so that series stay bounded."""
 
 
 class App:
-    """With an `artefact` it classifies; without one it monitors a `model` served elsewhere."""
+    """The ASGI application.
+
+    With an `artefact` it classifies. Without one it monitors a `model` that is served elsewhere.
+    """
 
     def __init__(
         self,
@@ -58,62 +65,68 @@ class App:
         *,
         model: ModelVersion | None,
         artefact: Artefact | None = None,
-        balance: Balance | None = None,
+        balancer: ConnectionBalancer | None = None,
     ) -> None:
-        self._balance = balance
-        self._holdings = Holdings()
-        self._access = Access(settings, loopback=listens_on_loopback_only())
-        self._traffic = Traffic(*((model.name, model.version) if model else ("", "")))
+        self._balancer = balancer
+        self._body_budget = BodyBudget()
+        self._access = AccessControl(settings, loopback=listens_on_loopback_only())
+        self._request_metrics = Traffic(*((model.name, model.version) if model else ("", "")))
         kind = artefact.manifest.input.kind if artefact else None
-        routes = table.routes(kind, protected=settings.protect_predict)
-        self._traffic.start_at_zero(route.path for route in routes if route.method == "POST")
+        routes = route_table.routes(kind, protected=settings.protect_predict)
+        self._request_metrics.start_at_zero(
+            route.path for route in routes if route.method == "POST"
+        )
 
-        # A worker takes no connection before its engine has run, so an answer is the whole proof.
-        probe = constant(lambda: Response(b"ok\n", b"text/plain"))
+        # A worker accepts no connection until its engine has run, so any answer means it is ready.
+        probe = cached_handler(lambda: Response(b"ok\n", b"text/plain"))
         handlers = {"/livez": probe, "/readyz": probe}
-        handlers |= MonitorRoutes(recorder, model, self._access, self._traffic).handlers()
+        handlers |= MonitorRoutes(recorder, model, self._access, self._request_metrics).handlers()
         if artefact and model:
-            handlers |= Predictions(artefact, model, recorder, self._traffic).handlers()
+            handlers |= PredictionRoutes(
+                artefact, model, recorder, self._request_metrics
+            ).handlers()
             summary = ModelSummary(
                 name=model.name,
                 version=model.version,
                 classes=list(model.classes),
                 input=artefact.manifest.input.model_dump(),
-                protected=settings.protect_predict and not self._access.open,
+                protected=settings.protect_predict and not self._access.is_open,
             )
-            handlers["/model"] = constant(lambda: as_json(summary))
+            handlers["/model"] = cached_handler(lambda: json_response(summary))
         documents = page_handlers() | {
-            "/docs.json": constant(lambda: Response(orjson.dumps(openapi(routes)))),
-            "/schema.json": constant(lambda: Response(orjson.dumps(bento_schema(routes, kind)))),
+            "/docs.json": cached_handler(lambda: Response(orjson.dumps(openapi(routes)))),
+            "/schema.json": cached_handler(
+                lambda: Response(orjson.dumps(bento_schema(routes, kind)))
+            ),
         }
-        self._entries = {path: Entry(handler) for path, handler in documents.items()} | {
-            route.path: Entry(handlers[route.path], route.method, route.need, route.path)
+        self._endpoints = {path: Endpoint(handler) for path, handler in documents.items()} | {
+            route.path: Endpoint(handlers[route.path], route.method, route.permission, route.path)
             for route in routes
         }
-        # What start-up built lives for ever, and a collection that walks it stalls every request.
+        # Start-up objects live for ever, and a garbage collection over them stalls every request.
         gc.freeze()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.monotonic()
-        request = Request(scope, receive, self._holdings)
+        request = Request(scope, receive, self._body_budget)
         label = "other"
         try:
-            entry = self._entries.get(scope["path"])
-            if entry is None:
+            endpoint = self._endpoints.get(scope["path"])
+            if endpoint is None:
                 raise NotFound("there is no such route; /docs.json lists them")
-            handler, method, need, label = entry
+            handler, method, permission, label = endpoint
             if scope["method"] != method and (scope["method"], method) != ("HEAD", "GET"):
-                raise WrongMethod(scope["path"], method)
-            self._access.check(request, need)
+                raise MethodNotAllowed(scope["path"], method)
+            self._access.check(request, permission)
             response = await handler(request)
-            if self._balance and self._balance.hands_over(started, time.monotonic()):
-                response = response._replace(headers=(*response.headers, CLOSE))
+            if self._balancer and self._balancer.count_request(started, time.monotonic()):
+                response = response._replace(headers=(*response.headers, CONNECTION_CLOSE))
         except BadInput as error:
-            response = refusal(error)
+            response = error_response(error)
         except Exception as error:
             logger.error(format_fault(error, label))
-            response = FAULT
+            response = INTERNAL_ERROR
         finally:
             request.release()
         await response.write(send)
-        self._traffic.observe(label, response.status, time.monotonic() - started)
+        self._request_metrics.observe(label, response.status, time.monotonic() - started)

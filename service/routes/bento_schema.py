@@ -1,9 +1,9 @@
-"""`/schema.json`, from which `bentoml.SyncHTTPClient` makes its methods."""
+"""The document at `/schema.json`, from which `bentoml.SyncHTTPClient` makes its methods."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from evenhand.service.routes.table import FORM, Route
+from evenhand.service.routes.route_table import FORM, Route
 
 FILE = {"type": "file", "format": "binary"}
 
@@ -31,9 +31,9 @@ def bento_schema(routes: Iterable[Route], kind: str | None) -> dict[str, Any]:
 
 def _input(route: Route, *, text: bool) -> dict[str, Any]:
     """The client passes arguments in the order of the properties, so the input comes first."""
-    if FORM not in route.takes:
+    if FORM not in route.accepts:
         return {"root_input": True}
-    properties: dict[str, Any] = dict(route.takes[FORM]["properties"])
+    properties: dict[str, Any] = dict(route.accepts[FORM]["properties"])
     several = properties.pop("file")["type"] == "array"
     if text:
         first: dict[str, Any] = {"items" if several else "text": {}}

@@ -1,7 +1,6 @@
-"""The routes in front of the ledger and the monitor."""
+"""The routes that read and write the ledger and the monitor's state."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import TypeVar
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, ValidationError
@@ -11,27 +10,31 @@ from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
 from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.service.http import limits
-from evenhand.service.http.access import Access, Need
-from evenhand.service.http.exchange import Handler, Request, Response, as_json
-from evenhand.service.http.pool import Pool
+from evenhand.service.http.access import AccessControl, Permission
+from evenhand.service.http.executor import BoundedExecutor
+from evenhand.service.http.messages import Handler, Request, Response, json_response
 from evenhand.service.http.traffic import Traffic
 
-PRIVATE = ((b"cache-control", b"no-store"),)
-
-Body = TypeVar("Body", bound=BaseModel)
+NO_STORE = ((b"cache-control", b"no-store"),)
 
 
 class MonitorRoutes:
+    """The handlers of feedback, events, status, metrics and the reference."""
+
     def __init__(
-        self, recorder: Recorder, model: ModelVersion | None, access: Access, traffic: Traffic
+        self,
+        recorder: Recorder,
+        model: ModelVersion | None,
+        access: AccessControl,
+        request_metrics: Traffic,
     ) -> None:
         self._recorder = recorder
         self._model = model
         self._access = access
-        self._traffic = traffic
-        # Apart, so that a scrape never queues behind an upload of labels.
-        self._writers = Pool("write", threads=2)
-        self._readers = Pool("read", threads=1)
+        self._request_metrics = request_metrics
+        # Separate pools, so that a scrape never queues behind an upload of labels.
+        self._writers = BoundedExecutor("write", threads=2)
+        self._readers = BoundedExecutor("read", threads=1)
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -46,49 +49,49 @@ class MonitorRoutes:
         }
 
     async def feedback(self, request: Request) -> Response:
-        body = await request.body(limits.TABLE_BYTES)
-        return as_json(await self._writers.run(self._recorder.feedback, body))
+        body = await request.read_body(limits.MAX_TABLE_BYTES)
+        return json_response(await self._writers.run(self._recorder.feedback, body))
 
     async def events(self, request: Request) -> Response:
-        body = await request.body(limits.TABLE_BYTES)
-        return as_json(await self._writers.run(self._recorder.events, self._model, body))
+        body = await request.read_body(limits.MAX_TABLE_BYTES)
+        return json_response(await self._writers.run(self._recorder.events, self._model, body))
 
     async def export(self, _: Request) -> Response:
         chunks = await self._writers.run(self._recorder.export_feedback)
-        first = await self._writers.run(_next, chunks)  # a refusal must come before the status
+        first = await self._writers.run(_next, chunks)  # an error must precede the 200
 
         async def stream(chunk: bytes | None) -> AsyncIterator[bytes]:
             while chunk is not None:
                 yield chunk
                 chunk = await self._writers.run(_next, chunks, shed=False)
 
-        return Response(stream(first), b"text/csv; charset=utf-8", headers=PRIVATE)
+        return Response(stream(first), b"text/csv; charset=utf-8", headers=NO_STORE)
 
     async def status(self, _: Request) -> Response:
-        return Response(await self._readers.run(self._recorder.status), headers=PRIVATE)
+        return Response(await self._readers.run(self._recorder.status), headers=NO_STORE)
 
     async def metrics(self, request: Request) -> Response:
-        groups = self._access.granted(request) >= Need.READ
+        groups = self._access.granted(request) >= Permission.READ
         text = await self._readers.run(
-            lambda: self._recorder.metrics(groups=groups) + self._traffic.exposition()
+            lambda: self._recorder.metrics(groups=groups) + self._request_metrics.exposition()
         )
-        return Response(text, CONTENT_TYPE_PLAIN_0_0_4.encode(), headers=PRIVATE)
+        return Response(text, CONTENT_TYPE_PLAIN_0_0_4.encode(), headers=NO_STORE)
 
     async def reference(self, _: Request) -> Response:
-        return as_json(await self._writers.run(self._recorder.reference))
+        return json_response(await self._writers.run(self._recorder.reference))
 
     async def adopt(self, request: Request) -> Response:
-        span = await _body(request, AdoptRequest)
-        return as_json(await self._writers.run(self._recorder.adopt, span))
+        span = await _read_json(request, AdoptRequest)
+        return json_response(await self._writers.run(self._recorder.adopt, span))
 
     async def revert(self, request: Request) -> Response:
-        which = await _body(request, RevertRequest)
-        return as_json(await self._writers.run(self._recorder.revert, which))
+        which = await _read_json(request, RevertRequest)
+        return json_response(await self._writers.run(self._recorder.revert, which))
 
 
-async def _body[Body: BaseModel](request: Request, schema: type[Body]) -> Body:
+async def _read_json[Body: BaseModel](request: Request, schema: type[Body]) -> Body:
     try:
-        return schema.model_validate_json(await request.body(limits.FIELD_BYTES) or b"{}")
+        return schema.model_validate_json(await request.read_body(limits.MAX_FIELD_BYTES) or b"{}")
     except ValidationError as error:
         raise BadInput(describe_invalid(error)) from None
 

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from evenhand.core.schemas.failures import Failure
-from evenhand.service.routes.table import JSON, Content, Route
+from evenhand.service.routes.route_table import JSON, Content, Route
 
 API_VERSION = "1"
 FAILURES = {
@@ -43,16 +43,16 @@ def openapi(routes: Iterable[Route]) -> dict[str, Any]:
                 for name, text in route.headers.items()
             ],
             "responses": {
-                "200": {"description": "Done.", "content": content(route.gives, "serialization")},
+                "200": {"description": "Done.", "content": content(route.returns, "serialization")},
                 **{
                     code: {"description": why, "content": failure} for code, why in FAILURES.items()
                 },
             },
         }
-        if route.takes:
-            body = content(route.takes, "validation")
+        if route.accepts:
+            body = content(route.accepts, "validation")
             operation["requestBody"] = {"required": True, "content": body}
-        if route.need:
+        if route.permission:
             operation["security"] = [{"token": []}]
         paths[route.path] = {route.method.lower(): operation}
     return {

@@ -1,10 +1,10 @@
-"""The status page's files. They hold no figures, so they need no token."""
+"""Serves the status page's files. They hold no figures, so they need no token."""
 
 import mimetypes
 from functools import partial
 from pathlib import Path
 
-from evenhand.service.http.exchange import Handler, Response, constant
+from evenhand.service.http.messages import Handler, Response, cached_handler
 
 FOLDER = Path(__file__).parents[1] / "page"
 HEADERS = (
@@ -20,7 +20,9 @@ HEADERS = (
 
 def page_handlers() -> dict[str, Handler]:
     return {
-        "/" if file.name == "index.html" else f"/page/{file.name}": constant(partial(_read, file))
+        "/" if file.name == "index.html" else f"/page/{file.name}": cached_handler(
+            partial(_read, file)
+        )
         for file in FOLDER.glob("*.*")
     }
 

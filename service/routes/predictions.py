@@ -1,7 +1,6 @@
-"""`/predict`, `/predict/batch` and `/predict/faces`."""
+"""The routes that classify: `/predict`, `/predict/batch` and `/predict/faces`."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -10,40 +9,41 @@ from evenhand.core.errors import BadInput
 from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.recorder import Recorder
-from evenhand.service.http import context, limits
+from evenhand.service.http import limits
+from evenhand.service.http.context import NO_CONTEXT, from_headers
 from evenhand.service.http.errors import Overloaded
-from evenhand.service.http.exchange import Handler, Request, Response, error_body
-from evenhand.service.http.pool import Pool
+from evenhand.service.http.executor import BoundedExecutor
+from evenhand.service.http.messages import Handler, Request, Response, error_body
 from evenhand.service.http.traffic import Traffic
-from evenhand.service.http.uploads import Upload, Uploads
+from evenhand.service.http.uploads import RawInput, UploadParser
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
-from evenhand.service.routes.predictor import Answer, Input, Predictor
+from evenhand.service.routes.batcher import DecodedInput, DynamicBatcher, PredictionJson
 
-SMALL_BODY = 1 << 20
+MAX_INLINE_BODY_BYTES = 1 << 20
 """Parsing this much takes about a millisecond, so it stays on the event loop."""
 
-Parsed = TypeVar("Parsed")
 
+class PredictionRoutes:
+    """The handlers that parse an upload, decode its inputs and hand them to the batcher."""
 
-class Predictions:
     def __init__(
-        self, artefact: Artefact, model: ModelVersion, recorder: Recorder, traffic: Traffic
+        self, artefact: Artefact, model: ModelVersion, recorder: Recorder, request_metrics: Traffic
     ) -> None:
         self._spec = spec = artefact.manifest.input
         self._decoder = decoder_for(spec)
         self._model = model
         self._recorder = recorder
-        self._uploads = Uploads(text=spec.kind == "text")
-        self._decoding = Pool("decode", threads=2)
-        self._predictor = Predictor(
+        self._parser = UploadParser(text=spec.kind == "text")
+        self._decoding = BoundedExecutor("decode", threads=2)
+        self._batcher = DynamicBatcher(
             Engine(artefact),
             model,
             recorder,
-            blank=np.zeros(spec.shape, spec.dtype),
-            on_unrecorded=traffic.unrecorded.inc,
+            warm_up_input=np.zeros(spec.shape, spec.dtype),
+            on_unrecorded=request_metrics.unrecorded.inc,
         )
 
     def handlers(self) -> dict[str, Handler]:
@@ -54,27 +54,27 @@ class Predictions:
         }
 
     async def predict(self, request: Request) -> Response:
-        upload = await self._read(request, self._uploads.one)
+        upload = await self._read(request, self._parser.parse_one)
         if self._decoder.is_quick(upload.data):
             decoded = self._decode(upload)
         else:
             decoded = await self._decoding.run(self._decode, upload)
         if isinstance(decoded, BadInput):
-            self._refuse(upload.context)
+            self._count_refusal(upload.context)
             raise decoded
-        (answer,) = await self._predictor.submit((decoded,))
+        (answer,) = await self._batcher.submit((decoded,))
         return Response(orjson.dumps(answer))
 
     async def batch(self, request: Request) -> Response:
-        """A turn's worth at a time, so that other requests are answered in between."""
-        uploads = await self._read(request, self._uploads.several)
-        answers: list[Answer] = []
-        for start in range(0, len(uploads), step := self._predictor.per_turn):
-            items: list[Input | BadInput] = []
+        """Submits one engine batch at a time, so that other requests are answered in between."""
+        uploads = await self._read(request, self._parser.parse_batch)
+        answers: list[PredictionJson] = []
+        for start in range(0, len(uploads), step := self._batcher.batch_size):
+            items: list[DecodedInput | BadInput] = []
             for upload in uploads[start : start + step]:
                 if isinstance(upload, BadInput):
                     items.append(upload)
-                    self._refuse(context.NO_CONTEXT)
+                    self._count_refusal(NO_CONTEXT)
                     continue
                 if self._decoder.is_quick(upload.data):
                     item = self._decode(upload)
@@ -83,15 +83,15 @@ class Predictions:
                     item = await self._decoding.run(self._decode, upload, shed=first)
                 items.append(item)
                 if isinstance(item, BadInput):
-                    self._refuse(upload.context)
-            inputs = [item for item in items if isinstance(item, Input)]
-            made = iter(await self._predictor.submit(inputs) if inputs else ())
-            answers += [next(made) if isinstance(i, Input) else error_body(i) for i in items]
+                    self._count_refusal(upload.context)
+            inputs = [item for item in items if isinstance(item, DecodedInput)]
+            made = iter(await self._batcher.submit(inputs) if inputs else ())
+            answers += [next(made) if isinstance(i, DecodedInput) else error_body(i) for i in items]
         return Response(orjson.dumps({"predictions": answers}))
 
     async def faces(self, request: Request) -> Response:
-        upload = await self._read(request, self._uploads.one)
-        spec, about = self._spec, upload.context
+        upload = await self._read(request, self._parser.parse_one)
+        spec, context = self._spec, upload.context
         assert isinstance(spec, ImageInput), "the table has this route for image models alone"
         from evenhand.service.inputs.faces import find_faces
 
@@ -100,43 +100,45 @@ class Predictions:
         except Overloaded:
             raise
         except BadInput:
-            self._refuse(about)
+            self._count_refusal(context)
             raise
         if not faces:
-            self._refuse(about)
+            self._count_refusal(context)
             return Response(b'{"faces":[]}')
-        # The key names the photo, and so its main face, as it does at /predict.
-        contexts = [about] + [about._replace(input_id=None)] * (len(faces) - 1)
-        inputs = [Input(face.decoded, each) for face, each in zip(faces, contexts, strict=True)]
-        answers = await self._predictor.submit(inputs)
+        # The input id names the photo, and so its main face, as it does at /predict.
+        contexts = [context] + [context._replace(input_id=None)] * (len(faces) - 1)
+        inputs = [
+            DecodedInput(face.decoded, each) for face, each in zip(faces, contexts, strict=True)
+        ]
+        answers = await self._batcher.submit(inputs)
         for answer, face in zip(answers, faces, strict=True):
             answer["box"] = face.box._asdict()
         return Response(orjson.dumps({"faces": answers}))
 
-    async def _read(
+    async def _read[Parsed](
         self,
         request: Request,
         parse: Callable[[bytes, Mapping[bytes, bytes], InputContext], Parsed],
     ) -> Parsed:
-        about = context.NO_CONTEXT
+        context = NO_CONTEXT
         try:
-            about = context.from_headers(request.headers)
-            body = await request.body(limits.UPLOAD_BYTES)
-            self._predictor.admit()
-            if len(body) <= SMALL_BODY:
-                return parse(body, request.headers, about)
-            return await self._decoding.run(parse, body, request.headers, about)
+            context = from_headers(request.headers)
+            body = await request.read_body(limits.MAX_UPLOAD_BYTES)
+            self._batcher.check_capacity()
+            if len(body) <= MAX_INLINE_BODY_BYTES:
+                return parse(body, request.headers, context)
+            return await self._decoding.run(parse, body, request.headers, context)
         except Overloaded:
             raise
         except BadInput:
-            self._refuse(about)
+            self._count_refusal(context)
             raise
 
-    def _decode(self, upload: Upload) -> Input | BadInput:
+    def _decode(self, upload: RawInput) -> DecodedInput | BadInput:
         try:
-            return Input(self._decoder.decode(upload.data), upload.context)
+            return DecodedInput(self._decoder.decode(upload.data), upload.context)
         except BadInput as error:
             return error
 
-    def _refuse(self, about: InputContext) -> None:
-        self._recorder.refuse(self._model, (about._replace(usable=False),))
+    def _count_refusal(self, context: InputContext) -> None:
+        self._recorder.refuse(self._model, (context._replace(usable=False),))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from evenhand import Client
-from evenhand.plugin import outbox
+from evenhand.plugin import sender
 from harness.servers import BIN, running, serve, wait_for
 from tests.client.stub import stub
 
@@ -34,8 +34,8 @@ class Pets:
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(outbox, "SEND_EVERY", 0.01)
-    monkeypatch.setattr(outbox, "_warned", {})
+    monkeypatch.setattr(sender, "SEND_INTERVAL", 0.01)
+    monkeypatch.setattr(sender, "_warned", {})
 
 
 class Host:
@@ -148,7 +148,7 @@ def test_bad_options_leave_the_service_running(options, caplog):
 
 def test_a_stalled_monitor_holds_up_no_request_and_the_oldest_rows_make_room(caplog):
     with stub("stall") as server:
-        host = Host(server.url, queue_bytes=10 * (outbox.COLUMN_BYTES + outbox.VALUE_BYTES))
+        host = Host(server.url, queue_bytes=10 * (sender.COLUMN_BYTES + sender.VALUE_BYTES))
         host.predict("first")
         wait_for(lambda: server.bodies)
         for number in range(100):

@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 from evenhand.cli.app import main
 from evenhand.demo.photos import read_photos
-from evenhand.demo.scenes import Shot
-from evenhand.demo.sources import Recording, digest
+from evenhand.demo.scenes import Capture
+from evenhand.demo.sources import Recording, engine_digest
 from evenhand.monitoring.grafana.boards import FOLDER, documents
 from evenhand.service.model import store
 from harness.prometheus import Prometheus, prometheus
@@ -106,7 +106,9 @@ def test_real_pictures_get_the_answers_that_were_recorded(demo, data):
     again = Recording.make(store.find("faces"), few).logs["sound"].predicted
     assert (again == recording.logs["sound"].predicted[::50]).mean() > 0.9  # CPUs round apart
     with httpx.Client(base_url=demo.url, timeout=60) as http:
-        assert len(set(photos.send(http, [Shot(face, "dock", "sound") for face in range(5)]))) == 5
+        assert (
+            len(set(photos.send(http, [Capture(face, "dock", "sound") for face in range(5)]))) == 5
+        )
 
 
 def test_each_scene_gives_the_verdict_that_it_narrates(demo):
@@ -142,7 +144,9 @@ def test_a_port_in_use_is_refused():
 
 
 def test_the_recording_is_of_the_bundled_model():
-    assert Recording.load().engine == digest(store.find("faces")), "see training/demo_photos.py"
+    assert Recording.load().engine == engine_digest(store.find("faces")), (
+        "see evenhand/demo/photos.py"
+    )
 
 
 def test_the_committed_dashboards_are_the_generated_ones():

@@ -12,7 +12,7 @@ from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.service.bento.welcome import SAMPLE
 from evenhand.service.http import limits
-from evenhand.service.http.uploads import Uploads
+from evenhand.service.http.uploads import UploadParser
 from harness.servers import wait_for
 
 FACE = SAMPLE.read_bytes()
@@ -27,7 +27,7 @@ REFUSALS = [
     ("/predict", {"json": {"image": DATA}}, "image"),
     ("/predict", {"json": {"data": DATA, "group": {"a": "b"}}}, "group"),
     ("/predict", {"content": b'{"data":' + b"[" * 5000}, "recursion"),
-    ("/predict", {"content": b'{"data":[' + b"0," * limits.JSON_VALUES + b"0]}"}, "commas"),
+    ("/predict", {"content": b'{"data":[' + b"0," * limits.MAX_JSON_VALUES + b"0]}"}, "commas"),
     ("/predict", {"files": {"photo": FACE}}, "`file`"),
     ("/predict", {"files": [("file", FACE)] * 2}, "/predict/batch"),
     ("/predict", {"content": PART, "headers": FORM}, "closing boundary"),
@@ -64,7 +64,7 @@ def connect(server):
 
 def test_a_declared_size_over_the_limit_is_refused_before_any_body_is_sent(server):
     with connect(server) as connection:
-        size = limits.UPLOAD_BYTES + 1
+        size = limits.MAX_UPLOAD_BYTES + 1
         connection.sendall(
             b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % size
         )
@@ -72,7 +72,7 @@ def test_a_declared_size_over_the_limit_is_refused_before_any_body_is_sent(serve
 
 
 def test_a_chunked_body_is_refused_as_it_passes_the_limit(server):
-    chunks = [bytes(limits.MEBIBYTE)] * (limits.TABLE_BYTES // limits.MEBIBYTE + 1)
+    chunks = [bytes(limits.MEBIBYTE)] * (limits.MAX_TABLE_BYTES // limits.MEBIBYTE + 1)
     assert server.http.post("/feedback", content=iter(chunks)).status_code == 413
 
 
@@ -126,8 +126,8 @@ PIECES += [b'Content-Disposition: form-data; name="groups"', b'"items":[', b'"da
     st.booleans(),
 )
 def test_any_body_is_read_or_refused(body, content_type, text):
-    uploads, headers = Uploads(text=text), {b"content-type": content_type}
+    uploads, headers = UploadParser(text=text), {b"content-type": content_type}
     with contextlib.suppress(BadInput):
-        assert isinstance(uploads.one(body, headers, InputContext()).data, bytes)
+        assert isinstance(uploads.parse_one(body, headers, InputContext()).data, bytes)
     with contextlib.suppress(BadInput):
-        assert 1 <= len(uploads.several(body, headers, InputContext())) <= MAX_BATCH_ITEMS
+        assert 1 <= len(uploads.parse_batch(body, headers, InputContext())) <= MAX_BATCH_ITEMS

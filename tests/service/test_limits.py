@@ -37,11 +37,11 @@ def filled(start, piece, end, size):
 
 
 def upload(start, piece, end=b""):
-    return lambda: filled(start, piece, end, limits.UPLOAD_BYTES)
+    return lambda: filled(start, piece, end, limits.MAX_UPLOAD_BYTES)
 
 
 def table(start, piece, end=b""):
-    return lambda: filled(start, piece, end, limits.TABLE_BYTES)
+    return lambda: filled(start, piece, end, limits.MAX_TABLE_BYTES)
 
 
 def batch(items):

@@ -17,7 +17,7 @@ def test_overload_is_shed_with_503_and_what_was_answered_is_counted(tmp_path, fa
             posts = [http.post("/predict", content=slow.getvalue()) for _ in range(count)]
             return await asyncio.gather(*posts)
 
-    count = 3 * limits.WAITING_JOBS
+    count = 3 * limits.MAX_QUEUED_JOBS
     with serve(tmp_path, workers=1) as server:
         responses = asyncio.run(flood(server.url))
         shed = [response for response in responses if response.status_code == 503]

@@ -1,8 +1,7 @@
-"""A request and its response, as thin as ASGI allows: these are built for every prediction."""
+"""HTTP requests and responses, kept as thin as ASGI allows: every prediction builds them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -12,32 +11,44 @@ from starlette.types import Receive, Scope, Send
 
 from evenhand.core.errors import BadInput, TooLarge, Unavailable
 from evenhand.service.http import limits
-from evenhand.service.http.errors import Header, Overloaded, Refused, Unfinished
+from evenhand.service.http.errors import Header, HttpError, Overloaded, RequestTimeout
 from evenhand.service.http.joining import send_joined
 
 JSON = b"application/json"
 
 
-@dataclass(slots=True)
-class Holdings:
-    """The bytes of request bodies that a worker has in memory."""
+class BodyBudget:
+    """Bounds the bytes of request bodies that one worker holds in memory at a time."""
 
-    bytes: int = 0
+    __slots__ = ("_reserved",)
+
+    def __init__(self) -> None:
+        self._reserved = 0
+
+    def reserve(self, size: int) -> None:
+        if self._reserved + size > limits.MAX_BUFFERED_BYTES:
+            raise Overloaded
+        self._reserved += size
+
+    def release(self, size: int) -> None:
+        self._reserved -= size
 
 
 class Request:
-    __slots__ = ("_held", "_holdings", "_receive", "headers", "scope")
+    """An HTTP request whose body has not been read yet."""
 
-    def __init__(self, scope: Scope, receive: Receive, holdings: Holdings) -> None:
+    __slots__ = ("_body_budget", "_body_bytes", "_receive", "headers", "scope")
+
+    def __init__(self, scope: Scope, receive: Receive, body_budget: BodyBudget) -> None:
         self.scope = scope
         self._receive = receive
-        self._holdings = holdings
-        self._held = 0
+        self._body_budget = body_budget
+        self._body_bytes = 0
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         if len(self.headers) < len(scope["headers"]):
             self.headers = _with_repeats_joined(scope["headers"])
 
-    async def body(self, limit: int) -> bytes:
+    async def read_body(self, limit: int) -> bytes:
         """The whole body. One past `limit` is refused unread, or as soon as its chunks pass it."""
         if int(self.headers.get(b"content-length", 0)) > limit:
             raise _too_large(limit)
@@ -45,27 +56,30 @@ class Request:
         message = await self._receive()
         while True:
             if message["type"] != "http.request":
-                raise Unfinished("the caller left before the body was complete")
+                raise RequestTimeout("the caller left before the body was complete")
             chunks.append(chunk := message["body"])
-            self._held += len(chunk)
-            self._holdings.bytes += len(chunk)
-            if self._held > limit:
+            if self._body_bytes + len(chunk) > limit:
                 raise _too_large(limit)
-            if self._holdings.bytes > limits.HELD_BYTES:
-                raise Overloaded
+            self._body_budget.reserve(len(chunk))
+            self._body_bytes += len(chunk)
             if not message.get("more_body"):
                 return b"".join(chunks)
             try:
-                async with asyncio.timeout(limits.STALL_SECONDS):
+                async with asyncio.timeout(limits.MAX_STALL_SECONDS):
                     message = await self._receive()
             except TimeoutError:
-                raise Unfinished(f"the body stalled for {limits.STALL_SECONDS:.0f} s") from None
+                raise RequestTimeout(
+                    f"the body stalled for {limits.MAX_STALL_SECONDS:.0f} s"
+                ) from None
 
     def release(self) -> None:
-        self._holdings.bytes -= self._held
+        """Return the body's bytes to the worker's budget. Call it once, when the handler ends."""
+        self._body_budget.release(self._body_bytes)
 
 
 class Response(NamedTuple):
+    """An HTTP response, with its body whole or as a stream."""
+
     body: bytes | AsyncIterator[bytes]
     content_type: bytes = JSON
     status: int = 200
@@ -85,10 +99,10 @@ class Response(NamedTuple):
         await send({"type": "http.response.body", "body": b""})
 
 
-Handler = Callable[[Request], Awaitable[Response]]
+type Handler = Callable[[Request], Awaitable[Response]]
 
 
-def constant(make: Callable[[], Response]) -> Handler:
+def cached_handler(make: Callable[[], Response]) -> Handler:
     """A handler that always gives one response, made when it is first asked for."""
     response = cache(make)
 
@@ -98,7 +112,7 @@ def constant(make: Callable[[], Response]) -> Handler:
     return handler
 
 
-def as_json(model: BaseModel) -> Response:
+def json_response(model: BaseModel) -> Response:
     return Response(model.model_dump_json(by_alias=True).encode())
 
 
@@ -106,8 +120,8 @@ def error_body(error: BadInput) -> dict[str, dict[str, str]]:
     return {"error": {"code": error.code, "message": error.message}}
 
 
-def refusal(error: BadInput) -> Response:
-    headers = error.headers if isinstance(error, Refused) else ()
+def error_response(error: BadInput) -> Response:
+    headers = error.headers if isinstance(error, HttpError) else ()
     if isinstance(error, Unavailable):
         headers = ((b"retry-after", b"1"),)
     return Response(orjson.dumps(error_body(error)), JSON, error.status, headers)

@@ -3,38 +3,40 @@ import socket
 
 import pytest
 
-from evenhand.service.http.balance import SPAN_SECONDS, Balance
+from evenhand.service.http.balancer import INTERVAL_SECONDS, ConnectionBalancer
 from harness.servers import serve, wait_for
 
 
-def moves_by_span(folder, connections, spans):
+def closes_by_interval(folder, connections, intervals):
     """Every connection always has a request under way. One that is closed goes to any worker."""
     choose, count = random.Random(0), len(connections)
-    workers = [Balance(folder / "loads", worker=n, workers=count) for n in range(count)]
-    step, now, moves = SPAN_SECONDS / 4.5, 1.0, []
-    for _ in range(spans):
-        moves.append(0)
+    workers = [ConnectionBalancer(folder / "loads", worker=n, workers=count) for n in range(count)]
+    step, now, closes = INTERVAL_SECONDS / 4.5, 1.0, []
+    for _ in range(intervals):
+        closes.append(0)
         for _ in range(5):
             now += step
             for place, worker in enumerate(workers):
-                closed = sum(worker.hands_over(now - step, now) for _ in range(connections[place]))
+                closed = sum(
+                    worker.count_request(now - step, now) for _ in range(connections[place])
+                )
                 connections[place] -= closed
-                moves[-1] += closed
+                closes[-1] += closed
                 for _ in range(closed):
                     connections[choose.randrange(count)] += 1
-    return moves
+    return closes
 
 
 @pytest.mark.parametrize("connections", [[32, 0], [0, 0, 100, 0], [40, 24]], ids=str)
 def test_a_lopsided_pool_evens_out_and_then_stays_put(tmp_path, connections):
-    moves = moves_by_span(tmp_path, connections, 100)
+    closes = closes_by_interval(tmp_path, connections, 100)
     assert min(connections) >= 0.65 * max(connections)
-    assert not any(moves[-20:])
+    assert not any(closes[-20:])
 
 
 @pytest.mark.parametrize("connections", [[64], [2, 0], [17, 15]], ids=str)
 def test_nobody_is_moved_for_nothing(tmp_path, connections):
-    assert not any(moves_by_span(tmp_path, connections, 20))
+    assert not any(closes_by_interval(tmp_path, connections, 20))
 
 
 def test_a_worker_that_holds_every_connection_hands_some_over(tmp_path, face):

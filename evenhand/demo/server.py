@@ -19,9 +19,12 @@ USUAL_PORT = 3000
 
 
 @contextmanager
-def own_server(port: int | None) -> Iterator[httpx.Client]:
-    """On `port`; without one, on the usual port if that is free and else on any."""
-    port = _free(port)
+def temporary_server(port: int | None) -> Iterator[httpx.Client]:
+    """Start the server, and give a client of it.
+
+    It listens on `port`; without one, on the usual port if that is free and else on any.
+    """
+    port = _free_port(port)
     # The user's own settings could name a production ledger or Redis.
     settings = {
         name: value
@@ -47,7 +50,7 @@ def own_server(port: int | None) -> Iterator[httpx.Client]:
             with httpx.Client(
                 base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False
             ) as http:
-                while server.poll() is None and not _watching(http):
+                while server.poll() is None and not _monitor_is_ready(http):
                     time.sleep(0.1)
                 if server.returncode is not None:
                     raise BadInput(f"the demo's server did not start:\n{log.read_text()}")
@@ -56,14 +59,14 @@ def own_server(port: int | None) -> Iterator[httpx.Client]:
             server.terminate()
 
 
-def _free(port: int | None) -> int:
+def _free_port(port: int | None) -> int:
     for candidate in (USUAL_PORT, 0) if port is None else (port,):
         with suppress(OSError), socket.create_server(("127.0.0.1", candidate)) as listener:
             return int(listener.getsockname()[1])
     raise BadInput(f"cannot listen on port {port}: choose another with --port")
 
 
-def _watching(http: httpx.Client) -> bool:
+def _monitor_is_ready(http: httpx.Client) -> bool:
     with suppress(httpx.HTTPError):
         return bool(http.get("/status").raise_for_status().json()["models"])
     return False

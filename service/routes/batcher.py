@@ -1,7 +1,7 @@
-"""From decoded inputs to recorded answers, in batches that never wait.
+"""Dynamic batching: turns decoded inputs into recorded answers, and never waits to fill a batch.
 
-Whatever arrived during one turn of the event loop is scored together and written to the ledger
-in one commit. An idle server therefore answers at once, and a busy one batches by itself.
+Whatever arrived during one pass of the event loop is scored together and written to the ledger in
+one commit. An idle server therefore answers at once, and a busy one batches by itself.
 """
 
 import asyncio
@@ -21,32 +21,38 @@ from evenhand.service.http.errors import Overloaded
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.model.engine import Engine
 
-Answer = dict[str, Any]
+type PredictionJson = dict[str, Any]
 """A `schemas.Prediction`. Building the pydantic model for each would cost more than the JSON."""
 
-TURN_SECONDS = 0.005
-"""How long the engine may hold the event loop before the sockets get a turn."""
-MAX_PER_TURN = 64
+MAX_BATCH_SECONDS = 0.005
+"""How long the engine may hold the event loop before it returns to the sockets."""
+MAX_BATCH_SIZE = 64
 
 
-class Input(NamedTuple):
+class DecodedInput(NamedTuple):
+    """One input that is ready for the engine, with its context."""
+
     decoded: Decoded
     context: InputContext
 
 
-class _Job(NamedTuple):
-    inputs: Sequence[Input]
-    answers: asyncio.Future[list[Answer]]
+class _QueuedRequest(NamedTuple):
+    """One request's inputs, and the future that receives their answers."""
+
+    inputs: Sequence[DecodedInput]
+    answers: asyncio.Future[list[PredictionJson]]
 
 
-class Predictor:
+class DynamicBatcher:
+    """Queues decoded inputs, then scores and records them in batches on the event loop."""
+
     def __init__(
         self,
         engine: Engine,
         model: ModelVersion,
         recorder: Recorder,
         *,
-        blank: NDArray[Any],
+        warm_up_input: NDArray[Any],
         on_unrecorded: Callable[[int], None],
     ) -> None:
         self._engine = engine
@@ -54,56 +60,56 @@ class Predictor:
         self._tag = f"{model.name}:{model.version}"
         self._recorder = recorder
         self._on_unrecorded = on_unrecorded
-        self._jobs: deque[_Job] = deque()
-        self._waiting = 0
-        engine.scores([blank])
+        self._queue: deque[_QueuedRequest] = deque()
+        self._queued = 0
+        engine.scores([warm_up_input])
         started = time.thread_time()
-        engine.scores([blank])
+        engine.scores([warm_up_input])
         self._seconds_each = max(time.thread_time() - started, 1e-6)
-        self.per_turn = max(1, min(MAX_PER_TURN, int(TURN_SECONDS / self._seconds_each)))
+        self.batch_size = max(1, min(MAX_BATCH_SIZE, int(MAX_BATCH_SECONDS / self._seconds_each)))
 
-    def admit(self) -> None:
+    def check_capacity(self) -> None:
         """Refuse new work while the queue is too long to be answered promptly."""
-        waiting = self._waiting
+        queued = self._queued
         if (
-            waiting >= limits.WAITING_INPUTS
-            or waiting * self._seconds_each > limits.WAITING_SECONDS
+            queued >= limits.MAX_QUEUED_INPUTS
+            or queued * self._seconds_each > limits.MAX_QUEUED_SECONDS
         ):
             raise Overloaded
 
-    def submit(self, inputs: Sequence[Input]) -> asyncio.Future[list[Answer]]:
+    def submit(self, inputs: Sequence[DecodedInput]) -> asyncio.Future[list[PredictionJson]]:
         loop = asyncio.get_running_loop()
-        if not self._jobs:
-            loop.call_soon(self._take_turn)
-        job = _Job(inputs, loop.create_future())
-        self._jobs.append(job)
-        self._waiting += len(inputs)
-        return job.answers
+        if not self._queue:
+            loop.call_soon(self._run_batch)
+        request = _QueuedRequest(inputs, loop.create_future())
+        self._queue.append(request)
+        self._queued += len(inputs)
+        return request.answers
 
-    def _take_turn(self) -> None:
-        jobs: list[_Job] = []
-        inputs: list[Input] = []
-        while self._jobs and len(inputs) < self.per_turn:
-            jobs.append(job := self._jobs.popleft())
-            inputs += job.inputs
-        self._waiting -= len(inputs)
-        if self._jobs:
-            asyncio.get_running_loop().call_soon(self._take_turn)
+    def _run_batch(self) -> None:
+        requests: list[_QueuedRequest] = []
+        inputs: list[DecodedInput] = []
+        while self._queue and len(inputs) < self.batch_size:
+            requests.append(request := self._queue.popleft())
+            inputs += request.inputs
+        self._queued -= len(inputs)
+        if self._queue:
+            asyncio.get_running_loop().call_soon(self._run_batch)
         try:
             answers = self._answer(inputs)
         except Exception as error:  # nothing else would ever wake these requests
-            for job in jobs:
-                if not job.answers.cancelled():
-                    job.answers.set_exception(error)
+            for request in requests:
+                if not request.answers.cancelled():
+                    request.answers.set_exception(error)
             return
         start = 0
-        for job in jobs:
-            end = start + len(job.inputs)
-            if not job.answers.cancelled():
-                job.answers.set_result(answers[start:end])
+        for request in requests:
+            end = start + len(request.inputs)
+            if not request.answers.cancelled():
+                request.answers.set_result(answers[start:end])
             start = end
 
-    def _answer(self, inputs: Sequence[Input]) -> list[Answer]:
+    def _answer(self, inputs: Sequence[DecodedInput]) -> list[PredictionJson]:
         scores = self._engine.scores([decoded.array for decoded, _ in inputs])
         contexts = [_with_measurements(context, decoded) for decoded, context in inputs]
         ids, recorded = self._recorder.record(self._model, contexts, scores)
@@ -128,7 +134,7 @@ class Predictor:
 
 
 def _with_measurements(context: InputContext, decoded: Decoded) -> InputContext:
-    """A caller that names its own `lighting` knows better than the pixels do."""
+    """Add the groups measured from the input. A group that the caller named takes precedence."""
     groups = decoded.groups
     if context.groups:
         groups = tuple(dict(groups + context.groups).items())

@@ -1,4 +1,4 @@
-"""Holds records in bounded memory, and sends them from a thread of its own."""
+"""Queues the plug-in's records in bounded memory, and sends them from a background thread."""
 
 import itertools
 import logging
@@ -9,39 +9,42 @@ from collections import deque
 from typing import Any
 
 from evenhand.client import Client, ClientError
-from evenhand.plugin.columns import Options, Record, as_rows
+from evenhand.plugin.columns import LoggedColumns, PluginOptions, as_rows
 
-SEND_EVERY = 0.5
-CELLS_AT_ONCE = 10_000
+SEND_INTERVAL = 0.5
+MAX_CELLS_A_REQUEST = 10_000
 """Encoding this many holds the interpreter for well under a millisecond."""
 COLUMN_BYTES, VALUE_BYTES = 400, 50
-"""About what Python needs for each."""
-MAX_PAUSE = 10.0
+"""About the memory that Python needs for a column, and for a value."""
+MAX_BACKOFF = 10.0
 TIMEOUT = 10.0
 EXIT_SECONDS = 3.0
-WARN_EVERY = 60.0
-BAD_ROWS = (400, 413, 422)
-"""After any other refusal, such as of a wrong token, the same rows may yet be taken."""
+WARN_INTERVAL = 60.0
+PERMANENT_ERRORS = (400, 413, 422)
+"""Statuses that blame the rows. After any other, such as for a wrong token, they are sent again."""
 
 logger = logging.getLogger("evenhand.plugin")
 _warned: dict[str, float] = {}
 
 
 def warn(topic: str, message: str) -> None:
-    """At most once a minute for each topic."""
+    """Log a warning, at most once a minute for each topic."""
     now = time.monotonic()
     if now >= _warned.get(topic, now):
-        _warned[topic] = now + WARN_EVERY
+        _warned[topic] = now + WARN_INTERVAL
         logger.warning("Evenhand: %s", message)
 
 
-class Outbox:
-    """When it is full, the oldest rows make room. Make a new one after a fork."""
+class EventSender:
+    """A bounded queue of records, and the thread that posts them to `/events`.
 
-    def __init__(self, options: Options, defaults: dict[str, str]) -> None:
+    When it is full, the oldest records are dropped. Make a new one after a fork.
+    """
+
+    def __init__(self, options: PluginOptions, defaults: dict[str, str]) -> None:
         self._options = options
         self._defaults = defaults
-        self._records: deque[tuple[float, int, Record]] = deque()
+        self._records: deque[tuple[float, int, LoggedColumns]] = deque()
         self._bytes = 0
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -52,7 +55,7 @@ class Outbox:
     def start(self) -> None:
         self._thread.start()
 
-    def put(self, record: Record) -> None:
+    def put(self, record: LoggedColumns) -> None:
         size, dropped = _size(record), False
         with self._lock:
             self._records.append((time.time(), size, record))
@@ -75,24 +78,24 @@ class Outbox:
             ) as client:
                 closing = False
                 while not closing:
-                    closing = self._closing.wait(SEND_EVERY)
+                    closing = self._closing.wait(SEND_INTERVAL)
                     self._send_all(client)
         except Exception as error:
             warn("stopped", f"nothing is sent: {error}")
 
     def _send_all(self, client: Client) -> None:
-        """Of what is here now; later records wait, so that requests stay few and full."""
+        """Send the records queued so far. Later ones wait, so that requests stay few and full."""
         rows: list[dict[str, Any]] = []
         for _ in range(len(self._records)):
-            rows += self._take()
-            size = max(CELLS_AT_ONCE // len(rows[0]), 1) if rows else 1
+            rows += self._pop_rows()
+            size = max(MAX_CELLS_A_REQUEST // len(rows[0]), 1) if rows else 1
             while len(rows) >= size:
                 self._send(client, rows[:size])
                 del rows[:size]
         if rows:
             self._send(client, rows)
 
-    def _take(self) -> list[dict[str, Any]]:
+    def _pop_rows(self) -> list[dict[str, Any]]:
         with self._lock:
             if not self._records:
                 return []
@@ -107,24 +110,24 @@ class Outbox:
 
     def _send(self, client: Client, rows: list[dict[str, Any]]) -> None:
         """Every row has an id, so sending it again counts once."""
-        pause = SEND_EVERY
+        backoff = SEND_INTERVAL
         while True:
             try:
                 for refusal in client.events(rows).refusals[:1]:
                     warn("refused", f"the monitor refused a prediction: {refusal.message}")
                 return
             except Exception as error:
-                if not isinstance(error, ClientError) or error.status in BAD_ROWS:
+                if not isinstance(error, ClientError) or error.status in PERMANENT_ERRORS:
                     warn("refused", f"{len(rows)} predictions are dropped: {error}")
                     return
                 if self._closing.is_set():
                     raise
                 warn("waiting", f"predictions wait in memory: {error}")
-            self._closing.wait(pause)
-            pause = min(2 * pause, MAX_PAUSE)
+            self._closing.wait(backoff)
+            backoff = min(2 * backoff, MAX_BACKOFF)
 
 
-def _size(record: Record) -> int:
+def _size(record: LoggedColumns) -> int:
     size = COLUMN_BYTES * len(record)
     for values in record.values():
         width = len(values[0]) + 1 if isinstance(values[0], list | dict) else 1

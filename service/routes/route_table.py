@@ -1,4 +1,4 @@
-"""Every route, declared once for the dispatcher, OpenAPI and BentoML's clients."""
+"""The table of routes, declared once for the dispatcher, OpenAPI and BentoML's clients."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.schemas import events, feedback, predictions, reference
 from evenhand.core.schemas.status import Status
-from evenhand.service.http.access import Need
+from evenhand.service.http.access import Permission
 
 JSON = "application/json"
 FORM = "multipart/form-data"
@@ -18,22 +18,24 @@ CONTEXT_HEADERS = {
     "X-Input-Id": "The caller's own key. A prompt retry with the same key counts once.",
 }
 
-Content = Mapping[str, Any]
+type Content = Mapping[str, Any]
 """By media type: a type that pydantic knows, or a JSON schema as a dict."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Route:
+    """The declaration of one route: its path, its permission and its bodies."""
+
     path: str
     summary: str
-    need: Need = Need.NOTHING
-    takes: Content = field(default_factory=dict)
-    gives: Content = field(default_factory=dict)
+    permission: Permission = Permission.NONE
+    accepts: Content = field(default_factory=dict)
+    returns: Content = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def method(self) -> str:
-        return "POST" if self.takes else "GET"
+        return "POST" if self.accepts else "GET"
 
     @property
     def name(self) -> str:
@@ -55,13 +57,13 @@ def _prediction_routes(kind: str, protected: bool) -> list[Route]:
         one = {JSON: predictions.TextUpload, "text/plain": TEXT, FORM: _form(FILE)}
     several = {FORM: _form({"type": "array", "items": FILE}), JSON: predictions.BatchUpload}
 
-    def route(path: str, summary: str, takes: Content, gives: Any) -> Route:
+    def route(path: str, summary: str, accepts: Content, returns: Any) -> Route:
         return Route(
             path=path,
             summary=summary,
-            need=Need.WRITE if protected else Need.NOTHING,
-            takes=takes,
-            gives={JSON: gives},
+            permission=Permission.WRITE if protected else Permission.NONE,
+            accepts=accepts,
+            returns={JSON: returns},
             headers=CONTEXT_HEADERS,
         )
 
@@ -72,7 +74,7 @@ def _prediction_routes(kind: str, protected: bool) -> list[Route]:
         route("/predict", "Classify one input", one, predictions.Prediction),
         route("/predict/batch", "Classify several inputs", several, predictions.BatchPredictions),
         *([faces] if kind == "image" else []),
-        Route(path="/model", summary="The served model", gives={JSON: predictions.ModelSummary}),
+        Route(path="/model", summary="The served model", returns={JSON: predictions.ModelSummary}),
     ]
 
 
@@ -81,56 +83,56 @@ def _monitor_routes() -> list[Route]:
         Route(
             path="/feedback",
             summary="Give the true labels of earlier predictions",
-            need=Need.WRITE,
-            takes={JSON: feedback.Feedback | list[feedback.Feedback], "text/csv": TEXT},
-            gives={JSON: feedback.FeedbackResult},
+            permission=Permission.WRITE,
+            accepts={JSON: feedback.Feedback | list[feedback.Feedback], "text/csv": TEXT},
+            returns={JSON: feedback.FeedbackResult},
         ),
         Route(
             path="/feedback/export",
             summary="The labels collected so far, as a manifest for training",
-            need=Need.WRITE,
-            gives={"text/csv": TEXT},
+            permission=Permission.WRITE,
+            returns={"text/csv": TEXT},
         ),
         Route(
             path="/events",
             summary="Record predictions that were made elsewhere",
-            need=Need.WRITE,
-            takes={JSON: events.Event | list[events.Event], "text/csv": TEXT},
-            gives={JSON: events.EventsResult},
+            permission=Permission.WRITE,
+            accepts={JSON: events.Event | list[events.Event], "text/csv": TEXT},
+            returns={JSON: events.EventsResult},
         ),
         Route(
             path="/status",
             summary="Alerts and figures for each model version",
-            need=Need.READ,
-            gives={JSON: Status},
+            permission=Permission.READ,
+            returns={JSON: Status},
         ),
         Route(
             path="/reference",
             summary="What live traffic is compared with",
-            need=Need.READ,
-            gives={JSON: reference.References},
+            permission=Permission.READ,
+            returns={JSON: reference.References},
         ),
         Route(
             path="/reference/adopt",
             summary="Make a span of live traffic the reference",
-            need=Need.WRITE,
-            takes={JSON: reference.AdoptRequest},
-            gives={JSON: reference.Reference},
+            permission=Permission.WRITE,
+            accepts={JSON: reference.AdoptRequest},
+            returns={JSON: reference.Reference},
         ),
         Route(
             path="/reference/revert",
             summary="Undo the last adoption",
-            need=Need.WRITE,
-            takes={JSON: reference.RevertRequest},
-            gives={JSON: reference.Reference},
+            permission=Permission.WRITE,
+            accepts={JSON: reference.RevertRequest},
+            returns={JSON: reference.Reference},
         ),
         Route(
             path="/metrics",
             summary="Prometheus metrics; the group series need a token",
-            gives={"text/plain": TEXT},
+            returns={"text/plain": TEXT},
         ),
-        Route(path="/livez", summary="Liveness probe", gives={"text/plain": TEXT}),
-        Route(path="/readyz", summary="Readiness probe", gives={"text/plain": TEXT}),
+        Route(path="/livez", summary="Liveness probe", returns={"text/plain": TEXT}),
+        Route(path="/readyz", summary="Readiness probe", returns={"text/plain": TEXT}),
     ]
 
 
