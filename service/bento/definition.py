@@ -98,13 +98,10 @@ class Classifier:
             )
             self._recorder = Recorder(settings)
             self._recorder.register(model, artefact.reference())
-            worker = bentoml.server_context.worker_index or 0
-            workers = service.worker_count
-            balancer = (
-                ConnectionBalancer(folder / "loads", worker=worker, workers=workers)
-                if folder
-                else None
-            )
+            balancer = None
+            if folder:
+                worker, workers = bentoml.server_context.worker_index or 0, service.worker_count
+                balancer = ConnectionBalancer(folder / "loads", worker=worker, workers=workers)
             service.attach(
                 App(settings, self._recorder, model=model, artefact=artefact, balancer=balancer)
             )

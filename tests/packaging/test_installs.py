@@ -1,39 +1,72 @@
-"""The product as others get it: in a new environment, far from the checkout."""
+"""The product as others get it: in new environments, far from the checkout.
 
+Installing and training are slow, so the tests share their environments and their models.
+"""
+
+import json
 import subprocess
 import sys
 import tarfile
+import zipfile
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from evenhand.service.bento.welcome import SAMPLE
 from harness.datasets import CLASSES, class_files, picture, write
+from harness.samples import heic, pattern, saved
 from harness.servers import BIN, environment, running, wait_for
 
 ROOT = Path(__file__).parents[2]
+UV = BIN / "uv"
+OWN_PATH = {"PYTHONPATH": "."}
+ONE_WORKER = {"EVENHAND_WORKERS": 1}
+
+OWN_MODULES = {
+    "service.py": "UNITS = 32\n",
+    "monitoring.py": "ACTIVATION = 'relu'\n",
+    "training/sizes.py": "FILTERS = 8\n",
+    "mynets.py": """
+import keras
+
+import monitoring
+import service
+from training import sizes
 
 
-def run(folder, *command, cwd=None):
-    done = subprocess.run(
+def build(shape, classes):
+    return keras.Sequential([
+        keras.Input(shape),
+        keras.layers.Rescaling(1 / 64, offset=-2),
+        keras.layers.Conv2D(sizes.FILTERS, 5, activation=monitoring.ACTIVATION),
+        keras.layers.GlobalAveragePooling2D(),
+        keras.layers.Dense(service.UNITS, activation=monitoring.ACTIVATION),
+        keras.layers.Dense(classes),
+    ])
+""",
+}
+"""A user's project, whose modules have the names of our top-level folders."""
+
+LOG = "label,predicted\n" + "cat,cat\ndog,dog\n" * 200
+
+
+def attempt(folder, *command, cwd=None, env=None):
+    return subprocess.run(
         list(map(str, command)),
-        env=environment(folder),
+        env=environment(folder, env),
         cwd=cwd or folder,
         capture_output=True,
         text=True,
         timeout=900,
     )
+
+
+def run(folder, *command, cwd=None, env=None):
+    done = attempt(folder, *command, cwd=cwd, env=env)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
-
-
-def installed(folder, *requirements):
-    """The `bin` folder of a new environment that holds these and nothing else."""
-    venv = folder / "venv"
-    run(folder, BIN / "uv", "venv", "--python", sys.executable, venv)
-    pins = "--constraint", ROOT / "constraints.txt"
-    run(folder, BIN / "uv", "pip", "install", "--python", venv, *pins, *requirements)
-    return venv / "bin"
 
 
 def monitored_answer(server, file):
@@ -44,64 +77,205 @@ def monitored_answer(server, file):
     return answer
 
 
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@dataclass(frozen=True)
+class Project:
+    """A user's folder, and the environment in which they installed Evenhand."""
+
+    folder: Path
+    bin: Path
+
+    def evenhand(self, *arguments):
+        return run(self.folder, self.bin / "evenhand", *arguments, env=OWN_PATH)
+
+    def serve(self, *arguments):
+        command = [self.bin / "evenhand", "serve", *arguments]
+        return running(command, self.folder, env=OWN_PATH | ONE_WORKER)
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    """Gives the `bin` folder of an environment that holds these requirements and nothing else."""
+
+    @cache
+    def install(*requirements):
+        venv = tmp_path_factory.mktemp("install") / "venv"
+        run(venv.parent, UV, "venv", "--python", sys.executable, venv)
+        pins = "--constraint", ROOT / "constraints.txt"
+        run(venv.parent, UV, "pip", "install", "--python", venv, *pins, *requirements)
+        return venv / "bin"
+
+    return install
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(folder, UV, "build", "--wheel", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, install, wheel):
+    """Gives a project, installed from "wheel" or "git", that has trained the model `stripes`.
+
+    Only the one from git has the `heic` extra.
+    """
+
+    @cache
+    def trained(source):
+        if source == "git" and not (ROOT / ".git").exists():
+            pytest.skip("this is no git checkout")
+        requirement = {
+            "wheel": f"evenhand[train] @ {wheel.as_uri()}",
+            "git": f"evenhand[train,heic] @ git+{ROOT.as_uri()}",
+        }[source]
+        project = Project(write(tmp_path_factory.mktemp(source), OWN_MODULES), install(requirement))
+        write(project.folder / "data", class_files([100, 100, 100]))
+        project.evenhand("train", "data", "--name=stripes", "--net=mynets:build", "--epochs=15")
+        return project
+
+    return trained
+
+
 @pytest.fixture
-def home(tmp_path):
-    """A user's own project, whose modules have the same names as ours."""
-    own = "raise SystemExit('the wrong module was imported')"
-    return write(
-        tmp_path / "home",
-        {"service.py": own, "training/__init__.py": own, "monitoring/__init__.py": own},
+def deploy(tmp_path, install):
+    """Moves a bento to a new store and an environment of its requirements, as an image does."""
+
+    def deploy(folder, tag):
+        archive, far = tmp_path / "bento.tar", tmp_path / "far"
+        far.mkdir()
+        run(folder, BIN / "bentoml", "export", tag, archive)
+        with tarfile.open(archive) as bento:
+            name = next(n for n in bento.getnames() if n.endswith("env/python/requirements.txt"))
+            bin_ = install(*bento.extractfile(name).read().decode().split())
+        packages = json.loads(run(far, UV, "pip", "list", "--format=json", "--python", bin_.parent))
+        assert not {"evenhand", "tensorflow"} & {package["name"] for package in packages}
+        run(far, bin_ / "bentoml", "import", archive)
+        return far, bin_
+
+    return deploy
+
+
+def bento_folder(folder, tag):
+    return folder.joinpath("bentoml", "bentos", *tag.split(":"))
+
+
+def requirements_of(folder, tag):
+    return (bento_folder(folder, tag) / "env/python/requirements.txt").read_text()
+
+
+def check_that_the_monitor_runs(far, bin_, tag):
+    """As deploy/kubernetes starts it: from the bento's source, which is not installed."""
+    write(far, {"log.csv": LOG})
+    command = [bin_ / "python", "-m", "evenhand", "monitor", "--reference", far / "log.csv"]
+    with running(command, far / "monitor", cwd=bento_folder(far, tag) / "src") as monitor:
+        assert monitor.http.post("/events", content=LOG).is_success
+        wait_for(lambda: monitor.total("evenhand_predictions_total") == 400)
+
+
+def test_the_wheel_holds_one_top_level_name(wheel):
+    files = contents(wheel)
+    names = {name.partition("/")[0] for name in files}
+    assert {name for name in names if not name.endswith(".dist-info")} == {"evenhand"}
+    for folder in ("service", "monitoring", "training"):
+        assert f"evenhand/{folder}/__init__.py" in files
+
+
+def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
+    run(tmp_path, UV, "build", "--out-dir", tmp_path, ROOT)  # an sdist, then a wheel from that
+    assert contents(next(tmp_path.glob("*.whl"))) == contents(wheel)
+
+
+def test_an_editable_install_exposes_one_name(install, tmp_path):
+    bin_ = install("--no-deps", "--editable", ROOT)
+    names = [path.stem for path in ROOT.iterdir() if path.stem.isidentifier()]
+    program = (
+        "import evenhand.monitoring, evenhand.service, evenhand.training\n"
+        "import sys; from importlib.util import find_spec\n"
+        "print(*filter(find_spec, sys.argv[1:]))"
     )
+    assert run(tmp_path, bin_ / "python", "-c", program, *names) == "evenhand"
 
 
-def test_the_wheel_serves_beside_a_users_own_modules(home, tmp_path):
-    run(tmp_path, BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
-    bin_ = installed(tmp_path, next(tmp_path.glob("*.whl")))
-
-    with running([bin_ / "evenhand", "serve", "--workers", 1], home) as server:
+def test_without_extras_it_serves_and_names_the_extra_that_is_missing(install, wheel, tmp_path):
+    project = Project(write(tmp_path, OWN_MODULES), install(wheel))
+    with project.serve() as server:
         assert monitored_answer(server, SAMPLE.read_bytes())["model"].startswith("faces:")
         assert server.http.post("/predict/faces", content=SAMPLE.read_bytes()).is_success
         assert "<html" in server.http.get("/").text
-    run(home, bin_ / "python", "-c", "import evenhand.plugin; evenhand.Client")
 
-    train = [bin_ / "evenhand", "train", write(home / "data", class_files([9, 9])), "--name", "x"]
-    done = subprocess.run(train, env=environment(home), cwd=home, capture_output=True, text=True)
+        assert server.http.post("/predict", content=saved(pattern(48, 48), "AVIF")).is_success
+        for route in ("/predict", "/predict/faces"):
+            refused = server.http.post(route, content=heic(pattern()))
+            assert (refused.status_code, refused.json()["error"]["code"]) == (415, "unreadable")
+            assert 'pip install ".[heic]"' in refused.json()["error"]["message"]
+    program = "import evenhand.plugin; evenhand.Client"
+    run(tmp_path, project.bin / "python", "-c", program, env=OWN_PATH)
+
+    data = write(tmp_path / "data", class_files([9, 9]))
+    done = attempt(tmp_path, project.bin / "evenhand", "train", data, "--name", "x")
     assert done.returncode == 2
     assert 'pip install ".[train]"' in done.stderr
 
 
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
-def test_a_git_install_trains_a_bento_that_serves_from_its_own_requirements(home, tmp_path):
-    bin_ = installed(tmp_path, f"evenhand[train] @ git+{ROOT.as_uri()}")
-    data = write(home / "stripes", class_files([40, 40, 40]))
-    run(home, bin_ / "evenhand", "train", data, "--name", "stripes", "--net", "fc", "--epochs", 2)
-    version = (home / "bentoml/models/stripes/latest").read_text()
-    tag = run(home, bin_ / "evenhand", "build", "stripes")
-    archive = tmp_path / "stripes.tar"
-    run(home, bin_ / "bentoml", "export", tag, archive)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_every_command_works_beside_a_users_modules_of_the_same_names(trained, source):
+    project = trained(source)
+    assert json.loads(project.evenhand("gate", "stripes", "data", "--json"))["passed"]
 
-    (far := tmp_path / "far").mkdir()
-    with tarfile.open(archive) as bento:
-        name = next(n for n in bento.getnames() if n.endswith("env/python/requirements.txt"))
-        (far / "requirements.txt").write_bytes(bento.extractfile(name).read())
-    bin_ = installed(far, "--requirement", far / "requirements.txt")
-    assert "tensorflow" not in run(far, BIN / "uv", "pip", "list", "--python", bin_ / "python")
-    run(far, bin_ / "bentoml", "import", archive)
+    tag = project.evenhand("build", "stripes")
+    assert ("pillow-heif" in requirements_of(project.folder, tag)) == (source == "git")
+
+    with project.serve("stripes") as server:
+        assert monitored_answer(server, picture(0))["model"].startswith("stripes:")
+        status = server.http.post("/predict", content=heic(pattern())).status_code
+        assert status == (200 if source == "git" else 415)
+
+    write(project.folder, {"log.csv": LOG})
+    assert json.loads(project.evenhand("replay", "log.csv", "--reference=log.csv", "--json"))
+
+    program = (
+        "import evenhand.monitoring, evenhand.service, evenhand.training\n"
+        "import monitoring, service, training.sizes\n"
+        "print(service.UNITS, monitoring.ACTIVATION, training.sizes.FILTERS)"
+    )
+    assert run(project.folder, project.bin / "python", "-c", program, env=OWN_PATH) == "32 relu 8"
+
+
+def test_a_bento_from_evenhand_build_runs_on_its_own_requirements(trained, deploy):
+    project = trained("git" if (ROOT / ".git").exists() else "wheel")
+    version = (project.folder / "bentoml/models/stripes/latest").read_text()
+    tag = project.evenhand("build", "stripes")
+    far, bin_ = deploy(project.folder, tag)
+
     command = [bin_ / "bentoml", "serve", tag, "--host", "127.0.0.1"]
-    with running(command, far, env={"EVENHAND_WORKERS": 1}) as server:
+    with running(command, far, env=ONE_WORKER) as server:
         answer = monitored_answer(server, picture(0))
     assert answer["model"] == f"stripes:{version}"
     assert tuple(answer["scores"]) == CLASSES
+    check_that_the_monitor_runs(far, bin_, tag)
 
 
-def test_bentoml_builds_and_serves_from_the_repository_root(tmp_path):
+def test_a_bento_built_at_the_repository_root_runs_on_its_own_requirements(deploy, tmp_path):
     tag = run(tmp_path, BIN / "bentoml", "build", "--output", "tag", cwd=ROOT).split("__tag__:")[1]
-    bento = tmp_path.joinpath("bentoml", "bentos", *tag.split(":"), "src")
-    assert {path.name for path in bento.iterdir() if path.is_dir()} == {
-        "evenhand",
-        "monitoring",
-        "service",
-    }
+    source = bento_folder(tmp_path, tag) / "src"
+    folders = {path.name for path in source.iterdir() if path.is_dir()}
+    assert folders == {"evenhand", "monitoring", "service"}
+    far, bin_ = deploy(tmp_path, tag)
+
+    command = [bin_ / "bentoml", "serve", tag, "--host", "127.0.0.1"]
+    with running(command, far, env=ONE_WORKER) as server:
+        assert monitored_answer(server, SAMPLE.read_bytes())["model"].startswith("faces:")
+        assert server.http.post("/predict", content=heic(pattern(48, 48))).is_success
+    check_that_the_monitor_runs(far, bin_, tag)
+
+
+def test_bentoml_serves_from_the_repository_root(tmp_path):
     command = [BIN / "bentoml", "serve", "--host", "127.0.0.1"]
-    with running(command, tmp_path, env={"EVENHAND_WORKERS": 1}, cwd=ROOT) as server:
+    with running(command, tmp_path, env=ONE_WORKER, cwd=ROOT) as server:
         assert monitored_answer(server, SAMPLE.read_bytes())["model"].startswith("faces:")

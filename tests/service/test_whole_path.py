@@ -1,4 +1,4 @@
-"""A built bento under `bentoml serve`, on FER2013's test split."""
+"""A built bento under `bentoml serve`, from predictions and labels to an alert in Prometheus."""
 
 import io
 import random
@@ -8,20 +8,48 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 from PIL import Image
 
+from harness.datasets import CLASSES, picture, write
 from harness.prometheus import prometheus
 from harness.servers import BIN, environment, running, wait_for
 
 
-def test_a_bento_counts_exactly_stays_silent_and_then_sees_a_collapse(data, tmp_path):
+def evenhand(folder, *arguments):
+    command = [BIN / "evenhand", *arguments]
+    return subprocess.check_output(command, env=environment(folder), text=True).strip()
+
+
+@pytest.fixture
+def fer2013(data):
+    """The bundled model, and the files and labels of FER2013's test split."""
     with zipfile.ZipFile(data / "fer2013.zip") as archive:
         names = [name for name in archive.namelist() if "test/" in name and name.endswith(".jpg")]
+        assert len(names) == 3589
         random.Random(0).shuffle(names)
-        rows = [(archive.read(n), n.split("/")[-2], "abc"[i % 3]) for i, n in enumerate(names)]
-    assert len(rows) == 3589
-    build = [BIN / "evenhand", "build", "faces"]
-    tag = subprocess.check_output(build, env=environment(tmp_path), text=True).strip()
+        return "faces", [(archive.read(name), name.split("/")[-2]) for name in names]
+
+
+@pytest.fixture
+def stripes(tmp_path):
+    """A model trained here on made-up pictures, and more such pictures with their labels.
+
+    One label in ten is wrong, so that the model has errors to count.
+    """
+    items = [(picture(n, n), CLASSES[(n + (n % 10 == 0)) % 3]) for n in range(3000)]
+    files = {f"{label}/{n}.png": file for n, (file, label) in enumerate(items[:1500])}
+    data = write(tmp_path / "stripes", files)
+    evenhand(tmp_path, "train", data, "--name=stripes", "--net=fc", "--epochs=10")
+    return "stripes", items[1500:]
+
+
+@pytest.mark.parametrize("source", ["stripes", "fer2013"])
+def test_a_bento_counts_exactly_stays_silent_and_then_sees_a_collapse(source, request, tmp_path):
+    model, items = request.getfixturevalue(source)
+    sites = random.Random(0).choices("abc", k=len(items))
+    rows = [(*item, site) for item, site in zip(items, sites, strict=True)]
+    tag = evenhand(tmp_path, "build", model)
     env = {"EVENHAND_WORKERS": 2, "EVENHAND_TOKEN": "secret"}
 
     with running([BIN / "bentoml", "serve", tag], tmp_path, env=env) as server:
