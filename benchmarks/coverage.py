@@ -9,23 +9,30 @@ from collections.abc import Callable
 import numpy as np
 
 from evenhand.core.metrics import Rate, figures
-from evenhand.core.metrics.intervals import Floats, anytime_interval, fixed_interval
+from evenhand.core.metrics.intervals import anytime_interval, fixed_interval
 from evenhand.core.metrics.recent import WINDOW_ROWS
 from evenhand.core.metrics.summary import summarise
+from evenhand.core.metrics.sums import Floats
 from evenhand.core.metrics.tally import Tally
 from evenhand.core.prediction_log import PredictionLog
 
 Interval = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
-def watched(interval: Interval, error: float, *, runs: int, rows: int, window: int) -> float:
-    """The share of runs in which no look, one after every row, ever misses the truth."""
+def sequential_coverage(
+    interval: Interval, error: float, *, runs: int, rows: int, window: int
+) -> float:
+    """The share of runs in which the interval, read after every row, never misses the truth."""
     random = np.random.default_rng(0)
     seen = np.arange(1, rows + 1)
     held = np.minimum(seen, window)
     # An interval depends only on its two counts, so find the counts whose interval is right.
-    least = _first(lambda events: interval(events / held[:window], held[:window])[1] >= error, held)
-    beyond = _first(lambda events: interval(events / held[:window], held[:window])[0] > error, held)
+    least = _least_count(
+        lambda events: interval(events / held[:window], held[:window])[1] >= error, held
+    )
+    beyond = _least_count(
+        lambda events: interval(events / held[:window], held[:window])[0] > error, held
+    )
     never_missed = 0
     for _ in range(runs):
         total = np.append(0, np.cumsum(random.random(rows) < error))
@@ -34,7 +41,7 @@ def watched(interval: Interval, error: float, *, runs: int, rows: int, window: i
     return never_missed / runs
 
 
-def _first(holds: Callable[[Floats], Floats], held: Floats) -> Floats:
+def _least_count(holds: Callable[[Floats], Floats], held: Floats) -> Floats:
     """For each size of window, the least count of events at which `holds`; else the size + 1."""
     sizes = np.unique(held)
     low, high = np.zeros_like(sizes), sizes + 1
@@ -45,10 +52,13 @@ def _first(holds: Callable[[Floats], Floats], held: Floats) -> Floats:
     return low
 
 
-def clustered(
+def clustered_coverage(
     *, runs: int, subjects: int, rows: int, correlation: float, error: float = 0.3
 ) -> dict[str, float]:
-    """Subjects differ in their error rates and, threefold, in their numbers of rows."""
+    """The share of runs in which each kind of interval holds the truth, when rows have subjects.
+
+    Subjects differ in their error rates and, threefold, in their numbers of rows.
+    """
     random = np.random.default_rng(0)
     spread = 1 / correlation - 1
     held = dict.fromkeys(("subjects ignored", "fixed", "anytime"), 0)
@@ -77,7 +87,7 @@ def main() -> None:
     for rows in (WINDOW_ROWS, 10 * WINDOW_ROWS, 100 * WINDOW_ROWS):
         for error in (0.02, 0.34):
             shares = [
-                watched(interval, error, runs=runs, rows=rows, window=WINDOW_ROWS)
+                sequential_coverage(interval, error, runs=runs, rows=rows, window=WINDOW_ROWS)
                 for interval in (fixed_interval, anytime_interval)
             ]
             print(f"| {rows:,} labels | {error:.0%} | {shares[0]:.1%} | {shares[1]:.1%} |")
@@ -89,7 +99,7 @@ def main() -> None:
         (5, 300, 0.2),
         (500, 4, 0.3),
     ]:
-        found = clustered(runs=runs, subjects=subjects, rows=rows, correlation=correlation)
+        found = clustered_coverage(runs=runs, subjects=subjects, rows=rows, correlation=correlation)
         cells = " | ".join(f"{share:.1%}" for share in found.values())
         print(f"| {subjects} × {rows} | {correlation} | {cells} |")
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.groups import GroupRegistry, rows_of_group
+from evenhand.core.metrics.design_effect import design_effect
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.arrays import Floats, Mask
 from evenhand.monitoring.detection.proportions import shares_of
-from evenhand.monitoring.detection.subjects import design_effect
 
 MIN_LABELS = 20
 MIN_GROUP_ROWS = 20

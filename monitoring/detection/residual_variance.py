@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.core.metrics.design_effect import design_effect
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.monitoring.detection.arrays import Floats
-from evenhand.monitoring.detection.subjects import design_effect
 
 MANY_CLASSES, FEW_ROWS = 32, 20
 NEAR_DUPLICATE_ROWS = 4_000

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.core.metrics.sums import sittings
 from evenhand.core.prediction_log import PredictionLog
 
 type Keys = NDArray[np.uint64]
@@ -82,17 +81,6 @@ class SubjectSampler:
             subject_hash = _hash(subject_hash + log.label.astype(np.uint64))
         spans = np.stack([2 * slot + 1, 2 * block, 2 * block - 2, 2 * block - 4])
         return _hash(subject_hash + spans.view(np.uint64))
-
-
-def design_effect(log: PredictionLog, values: NDArray[np.floating]) -> float:
-    """How many rows are worth an independent one, for the column that subjects sway most."""
-    cluster = sittings(log)
-    if cluster is None or (count := cluster.max() + 1) < 2:
-        return 1.0
-    centred = values - values.mean(axis=0)
-    between = np.array([np.square(np.bincount(cluster, column)).sum() for column in centred.T])
-    ratios = between / np.maximum(np.square(centred).sum(axis=0), 1e-9) * count / (count - 1)
-    return float(ratios.max(initial=1.0))
 
 
 def _hash(keys: Keys) -> Keys:

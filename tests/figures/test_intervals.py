@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.coverage import clustered, watched
+from benchmarks.coverage import clustered_coverage, sequential_coverage
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.metrics import figures
 from evenhand.core.metrics.intervals import anytime_interval, fixed_interval
@@ -18,12 +18,12 @@ def width(rate):
 @pytest.mark.parametrize("error", [0.02, 0.34])
 def test_under_constant_watching_only_the_anytime_interval_keeps_its_promise(error):
     plan = {"runs": 500, "rows": 3_000, "window": 1_000}
-    assert watched(anytime_interval, error, **plan) >= 0.95
-    assert watched(fixed_interval, error, **plan) < 0.6
+    assert sequential_coverage(anytime_interval, error, **plan) >= 0.95
+    assert sequential_coverage(fixed_interval, error, **plan) < 0.6
 
 
 def test_intervals_cover_when_subjects_differ():
-    held = clustered(runs=200, subjects=30, rows=60, correlation=0.3)
+    held = clustered_coverage(runs=200, subjects=30, rows=60, correlation=0.3)
     assert held["subjects ignored"] < 0.6
     assert 0.91 <= held["fixed"] < 0.995
     assert held["anytime"] >= 0.97

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evenhand.core.metrics.intervals import Floats
 from evenhand.core.metrics.rates import Intervals, estimates, rates
+from evenhand.core.metrics.sums import Floats
 from evenhand.core.schemas.figures import Gap, GapFigure
 
 

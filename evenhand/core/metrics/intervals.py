@@ -4,9 +4,9 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from evenhand.core.metrics.design_effect import effective_sample_size
+from evenhand.core.metrics.sums import Floats
 
 ALPHA = 0.05
 SLIDING_WINDOW_ALPHA = ALPHA / 5
@@ -45,21 +45,25 @@ def anytime_interval(
     return outside[0], outside[1]
 
 
-def independent_rows(sums: Floats) -> Floats:
-    """What rows that come in clusters, one for each subject, are worth as independent ones.
+def adjusted_sample_size(sums: Floats) -> Floats:
+    """The sample size to give an interval, for rows that come in clusters.
 
     With m rows and e events in a cluster, `sums` stacks Σm, Σe, Σm², Σme and Σe², and Σm > 0.
-    The answer is p(1 − p) over the cluster-robust variance of p, shrunk by (z / t)² for having few
-    clusters (Korn and Graubard, 1998). It lies between Σm and Kish's (Σm)² / Σm², which is what
-    the rows are worth if every subject only repeats itself.
+    The answer is the effective sample size times (z / t)², because few clusters give a poor
+    estimate of the variance (Korn and Graubard, 1998). It keeps within the same bounds.
     """
     rows, events, mm, me, ee = sums
     share = events / rows
-    clusters = rows**2 / mm
+    clusters = rows**2 / mm  # Kish's count, in which a few large clusters outweigh many small ones.
+    effective = effective_sample_size(
+        rows=rows,
+        squared_sizes=mm,
+        clusters=clusters,
+        row_variance=share * (1 - share),
+        squared_deviations=ee - 2 * share * me + share**2 * mm,
+    )
     freedom = np.maximum(clusters - 1, 1e-9)
-    variance = (ee - 2 * share * me + share**2 * mm) / rows**2 * clusters / freedom
     z = NormalDist().inv_cdf(1 - ALPHA / 2)
     t_over_z = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
-    worth = np.minimum(share * (1 - share) / np.maximum(variance, 1e-18), rows) / t_over_z**2
-    bounded: Floats = np.where(mm == rows, rows, np.clip(worth, clusters, rows))
-    return bounded
+    adjusted: Floats = np.where(mm == rows, rows, np.clip(effective / t_over_z**2, clusters, rows))
+    return adjusted

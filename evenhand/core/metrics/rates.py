@@ -7,11 +7,11 @@ import numpy as np
 from evenhand.core.metrics.intervals import (
     ALPHA,
     SLIDING_WINDOW_ALPHA,
-    Floats,
+    adjusted_sample_size,
     anytime_interval,
     fixed_interval,
-    independent_rows,
 )
+from evenhand.core.metrics.sums import Floats
 from evenhand.core.schemas.figures import Rate
 
 Intervals = Literal["fixed", "anytime"]
@@ -37,7 +37,7 @@ def rates(sums: Floats, intervals: Intervals, *, among: int = 1) -> list[Rate | 
         sums = sums[:, filled]
         share = estimates(sums)
         interval, alpha = INTERVALS[intervals]
-        bounds = interval(share, independent_rows(sums), alpha=alpha / among)
+        bounds = interval(share, adjusted_sample_size(sums), alpha=alpha / among)
         table = np.column_stack([share, *bounds, sums[0]])
         for place, (estimate, lower, upper, rows) in zip(filled, table.tolist(), strict=True):
             found[place] = Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows))

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from evenhand.core.metrics.gaps import widest_gap
-from evenhand.core.metrics.intervals import Floats
 from evenhand.core.metrics.rates import Intervals, estimates, rates
+from evenhand.core.metrics.sums import Floats
 from evenhand.core.metrics.tally import EVERYONE, Tally
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.figures import (

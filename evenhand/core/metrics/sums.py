@@ -1,7 +1,7 @@
 """The sums behind each rate, for every group of one attribute at once.
 
-A rate is events over rows. Its five sums (see `independent_rows`) lie along an array's first axis;
-the second is the group and the third the class. They add up from one batch of rows to the next.
+A rate is events over rows. Its five sums (see `adjusted_sample_size`) lie along an array's first
+axis; the second is the group and the third the class. They add up from one batch to the next.
 """
 
 from typing import Any
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING
-from evenhand.core.metrics.intervals import Floats
 from evenhand.core.prediction_log import PredictionLog
 
+Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 Counts = NDArray[Any]
 

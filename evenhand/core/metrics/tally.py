@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.metrics.intervals import Floats
-from evenhand.core.metrics.sums import ClusteredRows, sittings
+from evenhand.core.metrics.sums import ClusteredRows, Floats, sittings
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 
 EVERYONE = ""

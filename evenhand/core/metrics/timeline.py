@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.core.metrics.intervals import Floats
+from evenhand.core.metrics.sums import Floats
 from evenhand.core.schemas.figures import MixPoint
 
 MAX_STEPS = 120
