@@ -4,7 +4,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: serve demo test lint benchmark constraints
+.PHONY: serve demo test lint benchmark evidently constraints
 
 serve demo: .venv/serving
 	$(BIN)/evenhand $@ $(ARGS)
@@ -21,6 +21,8 @@ lint: .venv/dev
 benchmark: .venv/benchmark
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 
+evidently: .venv/evidently/installed
+
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --upgrade \
 		--python-version $(VERSION) --no-header --no-annotate --output-file constraints.txt
@@ -31,6 +33,12 @@ constraints: $(BIN)/uv
 
 .venv/dev .venv/benchmark: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[$(@F)]"
+	@touch $@
+
+# A peer of the detection benchmark. It has an environment of its own, as it needs an older pandas.
+.venv/evidently/installed: Makefile | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python evidently==0.7.23 "pandas<3"
 	@touch $@
 
 $(BIN)/uv: .python-version

@@ -24,12 +24,12 @@ IDLE_SECONDS = 10
 REQUESTS = "evenhand_http_request_duration_seconds_count"
 
 
-def cpu(server):
+def cpu_seconds(server):
     parent = psutil.Process(server.process.pid)
     return sum(sum(each.cpu_times()[:2]) for each in (parent, *parent.children(recursive=True)))
 
 
-def growth(read, work):
+def rates_during(read, work):
     """How much each of the counters that `read` gives grows in a second of `work`."""
     before, started = read(), time.monotonic()
     work()
@@ -53,7 +53,7 @@ def measure(folder, stack, seconds):
         info = client.info()
         return {
             "Redis": info["used_cpu_sys"] + info["used_cpu_user"],
-            "Monitor": cpu(monitor),
+            "Monitor": cpu_seconds(monitor),
             "in": info["total_net_input_bytes"],
             "out": info["total_net_output_bytes"],
             "rows": monitor.total("evenhand_predictions_total"),
@@ -73,14 +73,14 @@ def measure(folder, stack, seconds):
             wait_for(lambda: monitor.total("evenhand_predictions_total") >= answered)
 
         def everything():
-            return shared() | {"Replica": cpu(replica)}
+            return shared() | {"Replica": cpu_seconds(replica)}
 
         load(3)
-        busy = growth(everything, lambda: load(seconds))
-        idle = growth(everything, lambda: time.sleep(IDLE_SECONDS))
-        scrapes = [each.http.get("/metrics").text.splitlines() for each in (replica, monitor)]
-    alone = growth(shared, lambda: time.sleep(IDLE_SECONDS))
-    return busy, idle, alone, [sum(line[0] != "#" for line in scrape) for scrape in scrapes]
+        busy = rates_during(everything, lambda: load(seconds))
+        idle = rates_during(everything, lambda: time.sleep(IDLE_SECONDS))
+        series = [each.series_count() for each in (replica, monitor)]
+    alone = rates_during(shared, lambda: time.sleep(IDLE_SECONDS))
+    return busy, idle, alone, series
 
 
 def main():
@@ -90,7 +90,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         busy, idle, alone, series = measure(Path(folder), stack, seconds)
     each = {name: (busy[name] - idle[name]) / busy["rows"] for name in busy}
-    standing = {name: idle[name] - alone[name] for name in alone}
+    per_idle_replica = {name: idle[name] - alone[name] for name in alone}
 
     print("| Measured | |\n|---|---|")
     print(f"| Predictions a second of one replica | {busy['rows']:,.0f} |")
@@ -98,18 +98,18 @@ def main():
         print(f"| {part}: CPU for a prediction | {1e6 * each[part]:.1f} µs |")
     print(f"| A prediction in a buffer or in Redis | {each['in']:.0f} bytes |")
     print(f"| A prediction in the ledger | {each['ledger']:.0f} bytes |")
-    print(f"| Redis's CPU for each idle replica | {standing['Redis']:.2%} of a core |")
-    print(f"| Redis's output to each idle replica | {standing['out'] / 1e3:.0f} kB/s |")
+    print(f"| Redis's CPU for each idle replica | {per_idle_replica['Redis']:.2%} of a core |")
+    print(f"| Redis's output to each idle replica | {per_idle_replica['out'] / 1e3:.0f} kB/s |")
     print(f"| Series of a replica, and of the monitor | {series[0]}, {series[1]} |")
 
-    def need(name, rate):
-        return rate * each[name] + REPLICAS * standing[name] + alone[name]
+    def projected(name, rate):
+        return rate * each[name] + REPLICAS * per_idle_replica[name] + alone[name]
 
     rows = {
         "Predictions a second in all": lambda rate: f"{rate:,.0f}",
-        "Cores of Redis": lambda rate: f"{need('Redis', rate):.2f}",
+        "Cores of Redis": lambda rate: f"{projected('Redis', rate):.2f}",
         "Cores of the monitor": lambda rate: f"{rate * each['Monitor'] + idle['Monitor']:.2f}",
-        "Redis's output": lambda rate: f"{need('out', rate) / 1e6:.0f} MB/s",
+        "Redis's output": lambda rate: f"{projected('out', rate) / 1e6:.0f} MB/s",
         "Ledger for a day of ids": lambda rate: f"{rate * each['ledger'] * 86_400 / 1e9:,.0f} GB",
         "Minutes of ids in 2 GiB": lambda rate: f"{2**31 / (rate * each['ledger']) / 60:,.0f}",
         "Minutes to fill 1 GiB of Redis": lambda rate: f"{2**30 / (rate * each['in']) / 60:.1f}",

@@ -3,6 +3,7 @@
 python -m benchmarks.client
 """
 
+import argparse
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from harness.servers import serve
 
 
 def microseconds(work: Callable[[], object], times: int, then: Callable[[], object] = int) -> str:
-    """Of the calling thread for each time, and of the whole process once `then` has run."""
+    """CPU time for each call: in the calling thread, and in the whole process after `then`."""
     work()
     thread, process = time.thread_time(), time.process_time()
     for _ in range(times):
@@ -26,7 +27,7 @@ def microseconds(work: Callable[[], object], times: int, then: Callable[[], obje
     return f"{1e6 * thread / times:,.0f} | {1e6 * (time.process_time() - process) / times:,.0f}"
 
 
-def monitored(kind: str, options: dict[str, object], classes: int) -> str:
+def monitor_block_cost(kind: str, options: dict[str, object], classes: int) -> str:
     def block() -> object:
         with bentoml.monitor(kind, kind, options) as monitor:
             monitor.log("lobby", "site", "feature", "categorical")
@@ -37,6 +38,7 @@ def monitored(kind: str, options: dict[str, object], classes: int) -> str:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,
         serve(Path(scratch), workers=1) as server,
@@ -54,8 +56,12 @@ def main() -> None:
             "`Client.predict_batch` of 250": microseconds(
                 lambda: ours.predict_batch([face] * 250), 20
             ),
-            "A block with the plug-in": monitored("evenhand.plugin.Monitor", options, len(classes)),
-            "A block with BentoML's default monitor": monitored("default", options, len(classes)),
+            "A block with the plug-in": monitor_block_cost(
+                "evenhand.plugin.Monitor", options, len(classes)
+            ),
+            "A block with BentoML's default monitor": monitor_block_cost(
+                "default", options, len(classes)
+            ),
         }
     print("| Work | µs in the caller's thread | µs in all threads |\n|---|---|---|")
     for name, cells in rows.items():

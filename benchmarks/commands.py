@@ -1,15 +1,16 @@
-"""Each command from start to exit, on a part of FER2013 and on ten times as much."""
+"""The time that each command takes from start to exit, on part of FER2013 and on ten times that."""
 
+import argparse
 import fnmatch
 import random
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
-from benchmarks.serving.load import DATA
+from benchmarks.timing import durations
+from harness.paths import DATA
 from harness.servers import BIN, environment
 
 IMAGES = 2000
@@ -18,16 +19,15 @@ ROWS = 100_000
 
 def seconds(folder: Path, *command: object, runs: int = 1) -> float:
     """The quickest run. Status 1 is a check's verdict, which takes as long as any other."""
-    times = []
-    for _ in range(runs):
-        began = time.perf_counter()
+
+    def run() -> None:
         done = subprocess.run(
             list(map(str, command)), env=environment(folder), cwd=folder, capture_output=True
         )
-        times.append(time.perf_counter() - began)
         if done.returncode > 1 or b"Traceback" in done.stderr:
             raise SystemExit(done.stderr.decode())
-    return min(times)
+
+    return min(durations(run, runs))
 
 
 def write_inputs(folder: Path, times: int) -> None:
@@ -42,6 +42,7 @@ def write_inputs(folder: Path, times: int) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     commands = {
         "audit": ["faces.zip"],
         "train": ["faces.zip", "--name", "timed", "--epochs", 1],

@@ -1,5 +1,6 @@
-"""Every route and the client, on a small input and on ten times as much, each beside a peer."""
+"""The throughput of every route and of the client, at two sizes of input, each beside a peer."""
 
+import argparse
 import asyncio
 import base64
 import io
@@ -14,7 +15,8 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from benchmarks.serving.load import inputs, typical
+from benchmarks.serving.load import inputs, median_run
+from benchmarks.timing import durations
 from evenhand import AsyncClient, Client
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.faces import find_faces
@@ -26,22 +28,17 @@ SECONDS = 3
 WORKERS = 2
 
 
-def row(interface: str, rate: float, unit: str, peer: str, peers_rate: float) -> None:
+def print_row(interface: str, rate: float, unit: str, peer: str, peers_rate: float) -> None:
     print(f"| {interface} | {rate:,.0f} {unit}/s | {peer} | {rate / peers_rate:.2f} |", flush=True)
 
 
-def loaded(requests: list[httpx.Request], connections: int = 32) -> float:
-    return typical(requests, connections=connections, seconds=SECONDS, runs=3).rate
+def request_rate(requests: list[httpx.Request], connections: int = 32) -> float:
+    return median_run(requests, connections=connections, seconds=SECONDS, runs=3).rate
 
 
-def in_turn(work: Callable[[], object], repeats: int = 9) -> float:
+def call_rate(work: Callable[[], object], repeats: int = 9) -> float:
     """Calls a second, from the median of some that run one after another."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return 1 / statistics.median(times)
+    return 1 / statistics.median(durations(work, repeats))
 
 
 def bare_engine(files: list[bytes]) -> float:
@@ -50,7 +47,7 @@ def bare_engine(files: list[bytes]) -> float:
         Engine(artefact),
         [decoder_for(artefact.manifest.input).decode(f).array for f in files],
     )
-    return in_turn(lambda: engine.logits(arrays)) * len(arrays)
+    return call_rate(lambda: engine.logits(arrays)) * len(arrays)
 
 
 def predictions(server: Server, files: list[bytes]) -> None:
@@ -58,11 +55,11 @@ def predictions(server: Server, files: list[bytes]) -> None:
         return httpx.Request("POST", server.url + path, **body)
 
     texts = [base64.b64encode(file).decode() for file in files]
-    raw = loaded([post("/predict", content=file) for file in files])
-    form = loaded([post("/predict", files={"file": file}) for file in files])
-    row("`/predict`, multipart", form, "images", "the file as the body", raw)
-    json = loaded([post("/predict", json={"data": text}) for text in texts])
-    row("`/predict`, JSON", json, "images", "the file as the body", raw)
+    raw = request_rate([post("/predict", content=file) for file in files])
+    form = request_rate([post("/predict", files={"file": file}) for file in files])
+    print_row("`/predict`, multipart", form, "images", "the file as the body", raw)
+    json = request_rate([post("/predict", json={"data": text}) for text in texts])
+    print_row("`/predict`, JSON", json, "images", "the file as the body", raw)
 
     for size in (25, 250):
         with ProcessPoolExecutor(WORKERS) as pool:
@@ -72,8 +69,8 @@ def predictions(server: Server, files: list[bytes]) -> None:
             "JSON": [{"json": {"items": texts[part]}} for part in parts],
             "multipart": [{"files": [("file", file) for file in files[part]]} for part in parts],
         }.items():
-            rate = size * loaded([post("/predict/batch", **body) for body in bodies], 16)
-            row(f"`/predict/batch`, {size}, {name}", rate, "images", "two bare engines", bare)
+            rate = size * request_rate([post("/predict/batch", **body) for body in bodies], 16)
+            print_row(f"`/predict/batch`, {size}, {name}", rate, "images", "two bare engines", bare)
 
 
 def photos(server: Server, files: list[bytes]) -> None:
@@ -85,19 +82,21 @@ def photos(server: Server, files: list[bytes]) -> None:
             scene.paste(face, (place * width // 3, height // 3))
         scene.save(file := io.BytesIO(), "JPEG")
         photo = file.getvalue()
-        rate = in_turn(
+        rate = call_rate(
             lambda p=photo: server.http.post("/predict/faces", content=p).json()["faces"]
         )
-        alone = in_turn(lambda p=photo: find_faces(p, spec))
-        row(f"`/predict/faces`, {width}×{height}", rate, "photos", "the detector alone", alone)
+        alone = call_rate(lambda p=photo: find_faces(p, spec))
+        print_row(
+            f"`/predict/faces`, {width}×{height}", rate, "photos", "the detector alone", alone
+        )
 
 
 def clients(server: Server, files: list[bytes]) -> None:
     some = files[:300]
-    plain = in_turn(lambda: [server.http.post("/predict", content=f).json() for f in some], 3)
+    plain = call_rate(lambda: [server.http.post("/predict", content=f).json() for f in some], 3)
     with Client(server.url) as client:
-        rate = in_turn(lambda: [client.predict(file) for file in some], 3)
-    row("`Client.predict`", rate * len(some), "images", "plain httpx", plain * len(some))
+        rate = call_rate(lambda: [client.predict(file) for file in some], 3)
+    print_row("`Client.predict`", rate * len(some), "images", "plain httpx", plain * len(some))
 
     async def concurrently(make: Callable, send: Callable) -> None:
         async def several(part: list[bytes]) -> None:
@@ -110,9 +109,9 @@ def clients(server: Server, files: list[bytes]) -> None:
     ours = lambda: AsyncClient(server.url), lambda client, file: client.predict(file)
     theirs = httpx.AsyncClient, lambda http, file: http.post(f"{server.url}/predict", content=file)
     rate, plain = (
-        1000 * in_turn(lambda w=w: asyncio.run(concurrently(*w)), 3) for w in (ours, theirs)
+        1000 * call_rate(lambda w=w: asyncio.run(concurrently(*w)), 3) for w in (ours, theirs)
     )
-    row("`AsyncClient.predict`, 10 at once", rate, "images", "plain httpx", plain)
+    print_row("`AsyncClient.predict`, 10 at once", rate, "images", "plain httpx", plain)
 
 
 def uploads(server: Server, files: list[bytes]) -> None:
@@ -150,21 +149,22 @@ def uploads(server: Server, files: list[bytes]) -> None:
                     server.http.send(request).raise_for_status()
                 wait_for(lambda c=counter, goal=goal: server.total(c) >= goal)
                 rates.append(len(rows) / (time.perf_counter() - began))
-            row(f"`{path}`, 5,000, {form}", rates[1], "rows", "500 a request", rates[0])
+            print_row(f"`{path}`, 5,000, {form}", rates[1], "rows", "500 a request", rates[0])
 
 
 def readers(server: Server, files: list[bytes]) -> None:
-    probe = in_turn(lambda: server.http.get("/readyz"), 99)
+    probe = call_rate(lambda: server.http.get("/readyz"), 99)
     for groups in (3, 30):
         for number, file in enumerate(files):
             server.http.post("/predict", content=file, headers={"X-Groups": f"a={number % groups}"})
         time.sleep(3)
         for path in ("/status", "/metrics"):
-            rate = in_turn(lambda path=path: server.http.get(path).raise_for_status(), 99)
-            row(f"`{path}`, {groups} groups", rate, "requests", "`/readyz`", probe)
+            rate = call_rate(lambda path=path: server.http.get(path).raise_for_status(), 99)
+            print_row(f"`{path}`, {groups} groups", rate, "requests", "`/readyz`", probe)
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     files = inputs("image")
     print("| Interface | Rate | Peer | Ratio |\n" + "|---" * 4 + "|")
     for part in (predictions, photos, clients, uploads, readers):

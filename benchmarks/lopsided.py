@@ -20,6 +20,7 @@ import numpy as np
 
 from evenhand.training.data import Dataset, open_dataset
 from evenhand.training.data.dataset import SPLITS, TEST, TRAIN
+from harness.servers import BIN, environment, serve
 
 COMMON = ("happy", "neutral")
 SHARE = 0.97
@@ -45,8 +46,6 @@ def write_manifest(source: Path, folder: Path, *, throughout: bool = True) -> Pa
 
 
 def until_the_alert(dataset: Dataset, folder: Path) -> str:
-    from harness.servers import serve
-
     order = np.random.default_rng(0).permutation(len(dataset))
     with serve(folder, model="lopsided", workers=1) as server:
         for labelled, start in product((False, True), range(0, SENT, STEP)):
@@ -68,8 +67,6 @@ def until_the_alert(dataset: Dataset, folder: Path) -> str:
 
 
 def run(folder: Path, *arguments: object) -> None:
-    from harness.servers import BIN, environment
-
     print("\n$ evenhand", *arguments, flush=True)
     done = subprocess.run([BIN / "evenhand", *map(str, arguments)], env=environment(folder))
     print(f"exit status {done.returncode}", flush=True)

@@ -1,12 +1,11 @@
 """How long a collapse takes to page and to resolve, in real time: about ten minutes.
 
-Each story has a server, a Prometheus and an Alertmanager of its own, with the shipped rules and
+Each scenario has a server, a Prometheus and an Alertmanager of its own, with the shipped rules and
 timings. It sends FER2013's test faces to /predict, one a request, without subjects or labels.
 """
 
 import argparse
 import io
-import os
 import shutil
 import subprocess
 import sys
@@ -25,6 +24,7 @@ from evenhand.demo.photos import read_photos
 from evenhand.demo.scenes import SCENES, SITES, shoot
 from evenhand.service.model import store
 from evenhand.service.model.artefact import Artefact
+from harness.paths import DATA
 from harness.prometheus import alertmanager, prometheus
 from harness.servers import environment, free_port, serve
 
@@ -34,14 +34,16 @@ BURST_SECONDS = 20
 
 
 class Deployment:
+    """A server with its own Prometheus and Alertmanager, and the traffic that it is sent."""
+
     def __init__(self, stack, folder, photos, rate):
         self.folder, self.photos, self.rate = folder, photos, rate
         self.random = np.random.default_rng(0)
         self.port = free_port()
         self.serving = stack.enter_context(ExitStack())
-        self.router = stack.enter_context(alertmanager(folder))
+        self.alertmanager = stack.enter_context(alertmanager(folder))
         url = f"http://127.0.0.1:{self.port}"
-        stack.enter_context(prometheus(folder, [url], notify=self.router))
+        stack.enter_context(prometheus(folder, [url], notify=self.alertmanager))
         self.collapsed_seconds = 0
         self.requests, self.seconds = 0, 0.0
 
@@ -68,8 +70,8 @@ class Deployment:
 
     def wait_for_page(self, status, scene, *, since, limit):
         """The seconds from `since` to the webhook's call."""
-        self.play(scene, limit + 60, until=lambda: self.router.sent("page", status))
-        sent = self.router.sent("page", status)
+        self.play(scene, limit + 60, until=lambda: self.alertmanager.sent("page", status))
+        sent = self.alertmanager.sent("page", status)
         return sent[0]["time"] - since if sent else float("inf")
 
     def incident(self, scene, *, begin=lambda: None, end=lambda: None):
@@ -82,7 +84,7 @@ class Deployment:
         end()
         resolved = self.wait_for_page("resolved", HEALTHY, since=ended, limit=RESOLVE_SECONDS)
         self.play(HEALTHY, 210)  # past the rule that holds back a group's alert
-        pages = len(self.router.sent("page"))
+        pages = len(self.alertmanager.sent("page"))
         met = pages == 1 and paged <= PAGE_SECONDS and resolved <= RESOLVE_SECONDS
         return met, f"{pages} page(s), after {paged:.0f} s; resolved after {resolved:.0f} s"
 
@@ -100,13 +102,13 @@ def one_site(deployment):
 def rollback(deployment):
     """Times include the restarts. The bad version, and so its reference, favours two classes."""
     bundled = store.find("faces")
-    lean = [3.0 * (name in ("happy", "neutral")) for name in bundled.manifest.classes]
+    favour = [3.0 * (name in ("happy", "neutral")) for name in bundled.manifest.classes]
     copy = shutil.copytree(bundled.folder, deployment.folder / "copy")
     good = _stored(copy, deployment.folder)
-    logits = np.multiply(lean, bundled.manifest.calibration.temperature)
+    logits = np.multiply(favour, bundled.manifest.calibration.temperature)
     _add_to_logits(Artefact.open(copy), logits)
     reference = bundled.reference()
-    scores = reference.scores * np.exp(lean, dtype=np.float32)
+    scores = reference.scores * np.exp(favour, dtype=np.float32)
     scores /= scores.sum(axis=1, keepdims=True)
     predicted = scores.argmax(axis=1).astype(np.int32)
     Artefact.open(copy).save_reference(replace(reference, scores=scores, predicted=predicted))
@@ -133,11 +135,11 @@ def bursts(deployment):
         deployment.play(HEALTHY, BURST_SECONDS, picture=frame)
         deployment.play(HEALTHY, 103)
         longest = max(longest, deployment.collapsed_seconds)
-    pages = len(deployment.router.sent("page"))
+    pages = len(deployment.alertmanager.sent("page"))
     return not pages, f"{pages} page(s); the monitor's state was on for {longest} s at most"
 
 
-STORIES = {story.__name__: story for story in (recovery, one_site, rollback, bursts)}
+SCENARIOS = {scenario.__name__: scenario for scenario in (recovery, one_site, rollback, bursts)}
 
 
 def _add_to_logits(artefact, amounts):
@@ -156,7 +158,7 @@ def _add_to_logits(artefact, amounts):
 
 
 def _stored(artefact, home):
-    """In a process of its own, since BentoML reads its home's place once."""
+    """In a process of its own, since BentoML reads `BENTOML_HOME` only once."""
     save = "import sys, pathlib, evenhand.service.model.store as s\n"
     save += "print(s.save(pathlib.Path(sys.argv[1]), 'm'))"
     command = [sys.executable, "-c", save, artefact]
@@ -165,22 +167,24 @@ def _stored(artefact, home):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=STORIES, action="append")
+    parser.add_argument("--only", choices=SCENARIOS, action="append")
     parser.add_argument("--rate", type=int, default=50, help="Requests a second.")
     options = parser.parse_args()
-    photos = read_photos(Path(os.environ.get("EVENHAND_DATA", "../shared/data")) / "fer2013.zip")
+    photos = read_photos(DATA / "fer2013.zip")
 
-    def tell(name):
+    def run(name):
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             deployment = Deployment(stack, Path(folder), photos, options.rate)
-            met, outcome = STORIES[name](deployment)
-        tickets = [each["groupLabels"]["alertname"] for each in deployment.router.sent("ticket")]
+            met, outcome = SCENARIOS[name](deployment)
+        tickets = [
+            each["groupLabels"]["alertname"] for each in deployment.alertmanager.sent("ticket")
+        ]
         rate = deployment.requests / deployment.seconds
         print(f"{name:9} {rate:.1f} requests/s: {outcome}; tickets: {tickets}", flush=True)
         return met
 
-    with ThreadPoolExecutor(len(STORIES)) as pool:
-        sys.exit(not all(list(pool.map(tell, options.only or STORIES))))
+    with ThreadPoolExecutor(len(SCENARIOS)) as pool:
+        sys.exit(not all(list(pool.map(run, options.only or SCENARIOS))))
 
 
 if __name__ == "__main__":

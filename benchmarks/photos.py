@@ -3,10 +3,10 @@
 python -m benchmarks.photos
 """
 
+import argparse
 import io
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +16,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from sklearn.datasets import load_sample_images
 
+from benchmarks.timing import durations
 from evenhand.service.inputs import detector, framing
 from evenhand.service.inputs.pictures import Photo
 from harness.samples import portrait, saved
@@ -33,29 +34,25 @@ def phone_photo() -> bytes:
     return saved(scene.transpose(Image.Transpose.ROTATE_90), quality=92, exif=exif)
 
 
-def in_full(file: bytes) -> Image.Image:
+def decode_in_full(file: bytes) -> Image.Image:
     return ImageOps.exif_transpose(Image.open(io.BytesIO(file))).convert("L")
 
 
 def same_search(file: bytes, *, main_only: bool) -> None:
-    picture = in_full(file)
+    picture = decode_in_full(file)
     assert framing.frames(Photo(file, picture, picture.size), main_only=main_only)[1]
 
 
 def at_every_scale(file: bytes) -> None:
-    assert len(detector.detect(in_full(file), smallest=framing.MIN_FACE))
+    assert len(detector.detect(decode_in_full(file), smallest=framing.MIN_FACE))
 
 
 def milliseconds(work: Callable[[], object], repeats: int) -> list[float]:
-    times = []
-    for _ in range(repeats + 1):
-        began = time.perf_counter()
-        work()
-        times.append(1000 * (time.perf_counter() - began))
-    return times[1:]
+    return [1000 * seconds for seconds in durations(work, repeats, warm_up=1)]
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     photo, small = phone_photo(), saved(portrait().convert("L").resize((48, 48)))
     with tempfile.TemporaryDirectory() as folder, serve(Path(folder), workers=1) as server:
 

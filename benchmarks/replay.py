@@ -17,14 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import orjson
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+
+from harness.logs import write_tables as write
 
 CLASSES = [f"class{number}" for number in range(7)]
 CONTEXTS = [(), ("time", "group_site", "group_shift"), ("time", "subject", "group_site")]
-PIECE = 100_000
+CHUNK_ROWS = 100_000
 PEER = "import csv, sys; sum(1 for _ in csv.DictReader(open(sys.argv[1], newline='')))"
 MEASURE = """
 import os, resource, subprocess, sys
@@ -36,11 +35,11 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """A child's peak memory starts at its parent's, so a small process in between starts it."""
 
 
-def pieces(rows: int, *, context: tuple[str, ...], seed: int) -> Iterator[pa.Table]:
+def chunks(rows: int, *, context: tuple[str, ...], seed: int) -> Iterator[pa.Table]:
     """A healthy model that is right about two times in three, with every row labelled."""
     random = np.random.default_rng(seed)
-    for start in range(0, rows, PIECE):
-        count = min(PIECE, rows - start)
+    for start in range(0, rows, CHUNK_ROWS):
+        count = min(CHUNK_ROWS, rows - start)
         truth = random.integers(len(CLASSES), size=count)
         odds = np.exp(1.8 * (random.normal(size=(count, len(CLASSES))) + 1.8 * np.eye(7)[truth]))
         scores = (odds / odds.sum(axis=1, keepdims=True)).round(6)
@@ -58,20 +57,6 @@ def pieces(rows: int, *, context: tuple[str, ...], seed: int) -> Iterator[pa.Tab
         yield pa.table(columns)
 
 
-def write(path: Path, tables: Iterator[pa.Table]) -> Path:
-    with path.open("wb") as file:
-        if path.suffix == ".parquet":
-            pyarrow.parquet.write_table(pa.concat_tables(tables), file)
-        for number, table in enumerate(tables):
-            if path.suffix == ".csv":
-                pyarrow.csv.write_csv(
-                    table, file, pyarrow.csv.WriteOptions(include_header=not number)
-                )
-            else:
-                file.writelines(orjson.dumps(row) + b"\n" for row in table.to_pylist())
-    return path
-
-
 def measure(*command: object) -> tuple[float, float, float, list[bytes]]:
     """Seconds, seconds of CPU, peak MiB, and the lines that it printed."""
     started = time.perf_counter()
@@ -87,12 +72,12 @@ def main() -> None:
     print("| Log | Rows/s | Rows/s of CPU | × `csv.DictReader` | MiB, a quarter | MiB, all |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        reference = write(Path(scratch, "reference.csv"), pieces(4_000, context=(), seed=0))
+        reference = write(Path(scratch, "reference.csv"), chunks(4_000, context=(), seed=0))
         for context in CONTEXTS:
             for suffix in ("csv", "parquet", "jsonl"):
                 peaks = []
                 for length in (rows // 4, rows):
-                    tables = pieces(length, context=context, seed=1)
+                    tables = chunks(length, context=context, seed=1)
                     log = write(Path(scratch, f"log.{suffix}"), tables)
                     command = ("-m", "evenhand", "replay", log, "--reference", reference, "--json")
                     seconds, cpu, peak, (printed,) = measure(sys.executable, *command)

@@ -1,4 +1,4 @@
-"""How FER2013's faces fare when they are pasted into larger scenes, or enlarged.
+"""Accuracy on FER2013's faces when they are pasted into larger scenes, or enlarged.
 
 python -m benchmarks.scenes DATA_FOLDER [--split test] [--faces 500]
 """
@@ -47,7 +47,7 @@ def backdrops(folder: Path, random: np.random.Generator) -> Iterator[Image.Image
         yield photo.resize(SCENE, box=(*corner, *(corner + size)))
 
 
-def holds(pasted: Box, found: Box) -> bool:
+def contains(pasted: Box, found: Box) -> bool:
     across = found.x + found.width / 2 - pasted.x
     down = found.y + found.height / 2 - pasted.y
     return 0 < across < pasted.width and 0 < down < pasted.height
@@ -73,7 +73,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
         except Unusable:
             return None
 
-    truths, strays, faceless = [], [], []
+    truths, false_detections, faceless = [], [], []
     in_the_dark: dict[str, list[bool]] = {}
     answers: dict[str, list[str | None]] = {}
     for name in random.permutation(names)[:count]:
@@ -88,10 +88,10 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
         if len(truths) % 4 == 0:
             for light, photo in (("a dark room", dimmed(scene)), ("a lit room", backlit)):
                 boxes = [one.box for one in find_faces(jpeg(photo), spec)]
-                in_the_dark.setdefault(light, []).append(any(holds(pasted, b) for b in boxes))
+                in_the_dark.setdefault(light, []).append(any(contains(pasted, b) for b in boxes))
         found = find_faces(jpeg(scene), spec)
-        hits = [one.decoded.array for one in found if holds(pasted, one.box)]
-        strays.append(len(found) - bool(hits))
+        hits = [one.decoded.array for one in found if contains(pasted, one.box)]
+        false_detections.append(len(found) - bool(hits))
         truths.append(name.split("/")[1])
         for way, given in {
             "Plain crop": answer(archive.read(name)),
@@ -110,7 +110,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
         answered, right = np.array([*map(bool, labels)]), np.array(labels) == np.array(truths)
         figures = answered, right[answered], plain[answered], right
         print(f"| {way} | " + " | ".join(f"{one.mean():.1%}" for one in figures) + " |")
-    print(f"\n{len(truths):,} faces; {np.mean(strays):.3f} false finds a scene.", end=" ")
+    print(f"\n{len(truths):,} faces; {np.mean(false_detections):.3f} false finds a scene.", end=" ")
     print(f"Of {len(faceless):,} scenes without a face, {np.mean(faceless):.1%} were refused.")
     for light, hits in in_the_dark.items():
         print(f"At a quarter of their brightness in {light}, {np.mean(hits):.1%} were found.")

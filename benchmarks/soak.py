@@ -1,4 +1,4 @@
-"""Ten minutes at full load: memory, the monitor's lag, scrapes, and series under junk."""
+"""Ten minutes at full load: memory, the monitor's lag, scrape times, and series after junk."""
 
 import argparse
 import itertools
@@ -19,11 +19,7 @@ from harness.servers import Server, serve, wait_for
 JUNK = 10_000
 
 
-def series(server: Server) -> int:
-    return sum(line[0] != "#" for line in server.http.get("/metrics").text.splitlines())
-
-
-def watch(server: Server, seconds: int, files: Iterator[bytes]) -> str:
+def observe(server: Server, seconds: int, files: Iterator[bytes]) -> str:
     """Scrape and label once a second. The lag is as the monitor reports it, plus its silence."""
     scrapes, lags = [], []
     end = time.monotonic() + seconds
@@ -55,10 +51,10 @@ def main() -> None:
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(wrk, requests, connections=32, seconds=60 * minutes)
             for minute in range(1, minutes + 1):
-                print(f"| {minute} | {watch(server, 60, probes)} |", flush=True)
+                print(f"| {minute} | {observe(server, 60, probes)} |", flush=True)
         load = loading.result()
         print(f"\n{load.rate:,.0f} requests/s, p99 {load.p99_ms:.1f} ms, {load.errors} failed")
-        print(f"Alerts: {sorted(server.alerts())}. Series: {series(server):,}")
+        print(f"Alerts: {sorted(server.alerts())}. Series: {server.series_count():,}")
 
         for round_ in range(2):
             total = server.total("evenhand_predictions_total") + JUNK
@@ -68,7 +64,9 @@ def main() -> None:
                     groups = {"X-Groups": f"site=junk{junk},junk{junk}=a"}
                     http.post("/predict", content=files[junk % len(files)], headers=groups)
             wait_for(lambda total=total: server.total("evenhand_predictions_total") >= total)
-            print(f"After {junk + 1:,} unknown URLs and junk groups: {series(server):,} series")
+            print(
+                f"After {junk + 1:,} unknown URLs and junk groups: {server.series_count():,} series"
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Small made-up data sets: stripes that give the class, under clouds that make each item unique."""
+"""Made-up image data sets. Stripes give the class, and smooth noise makes each item unique."""
 
 import io
 import zipfile
@@ -11,10 +11,10 @@ CLASSES = ("across", "down", "slant")
 
 def pixels(seed, kind=0, side=32):
     random = np.random.default_rng(seed)
-    clouds = Image.fromarray(random.uniform(50, 205, (8, 8)).astype(np.uint8))
+    noise = Image.fromarray(random.uniform(50, 205, (8, 8)).astype(np.uint8))
     rows, columns = np.mgrid[:side, :side] * 32 / side
     stripes = np.sin((rows, columns, rows + columns)[kind % 3] * 1.5 + random.uniform(0, 7))
-    return np.clip(np.asarray(clouds.resize((side, side))) + 40 * stripes, 0, 255).astype(np.uint8)
+    return np.clip(np.asarray(noise.resize((side, side))) + 40 * stripes, 0, 255).astype(np.uint8)
 
 
 def encoded(array, format="PNG", **options):
@@ -37,7 +37,7 @@ def class_files(counts, *, prefix="", seed=0):
 
 
 def write(root, files):
-    """As a zip if the name says so, else as a folder."""
+    """Write `files`, by name, as a zip if `root` ends in `.zip` and else as a folder."""
     if root.suffix == ".zip":
         with zipfile.ZipFile(root, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in files.items():

@@ -1,9 +1,13 @@
-"""Writes a `PredictionLog` as a file in the log format."""
+"""Writes files in the log format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.prediction_log import PredictionLog
@@ -36,3 +40,18 @@ def write_log(log: PredictionLog, path: Path) -> None:
 def _texts(column: Categorical) -> list[str]:
     values = (*column.values, "")
     return [values[code] for code in column.codes.tolist()]
+
+
+def write_tables(path: Path, tables: Iterator[pa.Table]) -> Path:
+    """Write the tables one after another, as CSV, Parquet or JSON Lines by the path's suffix."""
+    with path.open("wb") as file:
+        if path.suffix == ".parquet":
+            pyarrow.parquet.write_table(pa.concat_tables(tables), file)
+        for number, table in enumerate(tables):
+            if path.suffix == ".csv":
+                pyarrow.csv.write_csv(
+                    table, file, pyarrow.csv.WriteOptions(include_header=not number)
+                )
+            else:
+                file.writelines(orjson.dumps(row) + b"\n" for row in table.to_pylist())
+    return path

@@ -14,16 +14,19 @@ from shutil import which
 import httpx
 import yaml
 
+from harness.paths import ROOT
 from harness.programs import installed
 from harness.servers import free_port, wait_for
 
-CONFIGURATION = Path(__file__).parents[1] / "monitoring" / "prometheus"
+CONFIGURATION = ROOT / "monitoring" / "prometheus"
 ALERTMANAGER = which("prometheus-alertmanager") or "alertmanager"
 WAITS = re.compile(r"^(for|keep_firing_for|interval|(scrape|group)_interval|group_wait)$")
 
 
 @dataclass
 class Prometheus:
+    """A client of a running Prometheus."""
+
     http: httpx.Client
 
     def get(self, path, **parameters):
@@ -40,6 +43,8 @@ class Prometheus:
 
 @dataclass
 class Alertmanager:
+    """A client of a running Alertmanager, and the notifications that it has sent."""
+
     http: httpx.Client
     notifications: list
     """The webhook's bodies, each with the `time.monotonic()` of its arrival as `time`."""
@@ -56,16 +61,16 @@ def address(url):
 def read(name, *, speed=1):
     """A file of the configuration, with every wait `speed` times shorter."""
 
-    def hurried(node, key=""):
+    def shortened(node, key=""):
         if isinstance(node, dict):
-            return {name: hurried(value, name) for name, value in node.items()}
+            return {name: shortened(value, name) for name, value in node.items()}
         if isinstance(node, list):
-            return [hurried(value) for value in node]
+            return [shortened(value) for value in node]
         if WAITS.match(key):
             return f"{round(int(node[:-1]) * {'s': 1000, 'm': 60_000}[node[-1]] / speed)}ms"
         return node
 
-    return hurried(yaml.safe_load((CONFIGURATION / name).read_text()))
+    return shortened(yaml.safe_load((CONFIGURATION / name).read_text()))
 
 
 def write(path, document):
@@ -76,6 +81,7 @@ def write(path, document):
 
 @contextmanager
 def daemon(arguments, folder):
+    """Run Prometheus or Alertmanager on a free port, and give an HTTP client once it is ready."""
     installed(arguments[0])
     listen = f"127.0.0.1:{free_port()}"
     log = folder / f"{Path(arguments[0]).name}.log"
@@ -124,6 +130,8 @@ def alertmanager(folder, *, speed=1):
     notifications = []
 
     class Webhook(BaseHTTPRequestHandler):
+        """Keeps each notification."""
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             notifications.append(body | {"time": time.monotonic()})

@@ -11,6 +11,8 @@ from harness.servers import free_port, wait_for
 
 
 class RedisServer:
+    """A Redis process that keeps its port and its append-only file across restarts."""
+
     def __init__(self, folder):
         self.folder = folder
         self.port = free_port()

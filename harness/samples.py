@@ -1,10 +1,9 @@
-"""Pictures and sounds for the tests of the decoders."""
+"""Sample pictures and sounds, and functions that encode them as files."""
 
 import io
 from importlib.metadata import distribution
 
 import numpy as np
-import pillow_heif
 import soundfile
 from PIL import ExifTags, Image
 
@@ -17,6 +16,8 @@ def saved(picture, format="JPEG", **options):
 
 def heic(picture):
     """Stored on its side with a rotation property, as phones do."""
+    import pillow_heif  # an extra, which the benchmarks' environment does not have
+
     exif, file = Image.Exif(), io.BytesIO()
     exif[ExifTags.Base.Orientation] = 6
     stored = pillow_heif.from_pillow(picture.transpose(Image.Transpose.ROTATE_90))

@@ -1,4 +1,4 @@
-"""Real servers for tests, each with its own port, state folder and BentoML home."""
+"""Real Evenhand servers, each with its own port, state folder and BentoML home."""
 
 import os
 import signal
@@ -19,6 +19,8 @@ BIN = Path(sys.executable).parent
 
 @dataclass
 class Server:
+    """A running server: its process, its log and an HTTP client that has its token."""
+
     url: str
     process: subprocess.Popen
     log: Path
@@ -37,6 +39,9 @@ class Server:
             for sample in family.samples
             if sample.name == name and wanted <= sample.labels.items()
         )
+
+    def series_count(self):
+        return sum(line[0] != "#" for line in self.http.get("/metrics").text.splitlines())
 
     def alerts(self):
         return {alert["alert"] for alert in self.http.get("/status").json()["alerts"]}
@@ -57,6 +62,7 @@ def wait_for(condition, seconds=60):
 
 
 def environment(folder, env=None):
+    """This process's variables without its Evenhand settings, with all state kept in `folder`."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("EVENHAND_")}
     own = {"BENTOML_HOME": folder / "bentoml", "EVENHAND_STATE": folder / "state"}
     return inherited | {name: str(value) for name, value in (own | (env or {})).items()}

@@ -1,1 +1,1 @@
-"""How soon the alerts come, and that they stay away. `python -m benchmarks.detection --help`."""
+"""Detection delay and false alarms. See `python -m benchmarks.detection --help`."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.detection.delays import faulty_stream
-from benchmarks.detection.models import WHOLE
-from benchmarks.detection.playing import alerts, delay
+from benchmarks.detection.models import TOTAL_FAULTS
+from benchmarks.detection.replaying import alerts, delay
 from benchmarks.detection.streams import (
     crowd,
     draw,
+    faulty_stream,
     labelled,
     mistaken,
     sites,
@@ -24,37 +24,37 @@ from evenhand.core.prediction_log import PredictionLog, concatenate
 from evenhand.core.schemas.status import VersionAlert
 
 Logs = dict[str, PredictionLog]
-PIECE = 100_000
+CHUNK = 100_000
 
 
-def _tally(raised: Iterable[VersionAlert]) -> str:
+def _counts(raised: Iterable[VersionAlert]) -> str:
     counts = Counter(f"{alert.alert} ({alert.cause})" for alert in raised)
     return ", ".join(f"{count} {name}" for name, count in counts.items()) or "no alert"
 
 
-def _spread(rows: list[float]) -> str:
+def _median_and_max(rows: list[float]) -> str:
     return f"median {np.median(rows):,.0f}, at most {max(rows):,.0f}"
 
 
 def silence(logs: Logs, runs: int) -> Iterator[str]:
     reference, healthy, random = logs["reference"], logs["healthy"], np.random.default_rng(0)
-    raised = alerts(reference, (draw(healthy, PIECE, random) for _ in range(100)))
-    yield f"10,000,000 healthy rows, all labelled: {_tally(raised)}"
-    raised = alerts(reference, (unscored(draw(healthy, PIECE, random)) for _ in range(10)))
-    yield f"1,000,000 without scores: {_tally(raised)}"
+    raised = alerts(reference, (draw(healthy, CHUNK, random) for _ in range(100)))
+    yield f"10,000,000 healthy rows, all labelled: {_counts(raised)}"
+    raised = alerts(reference, (unscored(draw(healthy, CHUNK, random)) for _ in range(10)))
+    yield f"1,000,000 without scores: {_counts(raised)}"
 
     both = concatenate([reference, healthy])
     for size in (len(reference), 200):
         raised = []
         for _ in range(runs):
             order = random.permutation(len(both))
-            raised += alerts(both[order[:size]], draw(both[order[size:]], PIECE, random))
-        yield f"{runs} random splits, reference of {size:,}, 100,000 rows each: {_tally(raised)}"
+            raised += alerts(both[order[:size]], draw(both[order[size:]], CHUNK, random))
+        yield f"{runs} random splits, reference of {size:,}, 100,000 rows each: {_counts(raised)}"
 
     shares = np.geomspace(1, 1e-3, 20)
-    pieces = (sites([healthy] * 20, PIECE, random, shares / shares.sum()) for _ in range(20))
-    raised = alerts(reference, pieces)
-    yield f"2,000,000 rows in 20 groups, the least 0.03% of them: {_tally(raised)}"
+    chunks = (sites([healthy] * 20, CHUNK, random, shares / shares.sum()) for _ in range(20))
+    raised = alerts(reference, chunks)
+    yield f"2,000,000 rows in 20 groups, the least 0.03% of them: {_counts(raised)}"
 
     for between in (700, 0):
         parts = [
@@ -64,43 +64,47 @@ def silence(logs: Logs, runs: int) -> Iterator[str]:
         for rate in (None, 1, 30):
             raised = alerts(reference, timed(log, rate) if rate else log)
             pace = f"{rate} a second" if rate else "no times"
-            yield f"1,000 bursts of 300 equal rows, {between} rows apart, {pace}: {_tally(raised)}"
+            yield f"1,000 bursts of 300 equal rows, {between} rows apart, {pace}: {_counts(raised)}"
 
 
 def collapse(logs: Logs, runs: int) -> Iterator[str]:
     reference, healthy = logs["reference"], logs["healthy"]
-    for fault in WHOLE:
+    for fault in TOTAL_FAULTS:
         found = []
         for seed in range(runs):
             log, onset = faulty_stream(healthy, logs[fault], 1.0, seed, 20_000)
             raised = alerts(reference, unlabelled(log))
             found.append((delay(raised, onset, "PredictionCollapse"), len(raised)))
         rows, counts = zip(*found, strict=True)
-        paged = "no page" if min(rows) == np.inf else f"rows to PredictionCollapse: {_spread(rows)}"
+        paged = (
+            "no page"
+            if min(rows) == np.inf
+            else f"rows to PredictionCollapse: {_median_and_max(rows)}"
+        )
         yield f"{fault}: {paged}; at most {max(counts)} alerts in 20,000 rows"
 
     random = np.random.default_rng(0)
     streams = (unlabelled(draw(logs["skewed"], 2000, random)) for _ in range(runs))
     rows = [delay(alerts(logs["skewed_reference"], s), 0, "PredictionCollapse") for s in streams]
-    yield f"skewed against its own reference: {_spread(rows)}"
+    yield f"skewed against its own reference: {_median_and_max(rows)}"
 
     for code, name in enumerate(healthy.classes):
         raised = []
         for _ in range(runs):
             parts = [draw(healthy, 3000, random), crowd(healthy, code, 0.7, 20_000, random)]
             raised += alerts(reference, unlabelled(concatenate(parts)))
-        yield f"70% truly {name}, {runs} runs: {_tally(raised)}"
+        yield f"70% truly {name}, {runs} runs: {_counts(raised)}"
 
     dim, neutral = logs["dim"], healthy.classes.index("neutral")
     streams = (unlabelled(crowd(dim, neutral, 0.7, 20_000, random)) for _ in range(runs))
     raised = [alert for stream in streams for alert in alerts(reference, stream)]
-    yield f"dim with 70% neutral from the first row, {runs} runs: {_tally(raised)}"
+    yield f"dim with 70% neutral from the first row, {runs} runs: {_counts(raised)}"
     for site in ("dim", "glare", "dark"):
         raised = []
         for code in range(len(healthy.classes)):
             parts = [draw(logs[site], 3000, random), crowd(logs[site], code, 0.7, 20_000, random)]
             raised += alerts(reference, unlabelled(concatenate(parts)))
-        yield f"a site that is always {site}, then each class at 70%: {_tally(raised)}"
+        yield f"a site that is always {site}, then each class at 70%: {_counts(raised)}"
 
 
 def labels(logs: Logs, runs: int) -> Iterator[str]:
@@ -115,7 +119,7 @@ def labels(logs: Logs, runs: int) -> Iterator[str]:
         for name, rows in found.items():
             rows.append(delay(raised, onset, name))
     for name, rows in found.items():
-        yield f"half the outputs happy, 5% labelled; rows to {name}: {_spread(rows)}"
+        yield f"half the outputs happy, 5% labelled; rows to {name}: {_median_and_max(rows)}"
 
 
 def gaps(logs: Logs, runs: int) -> Iterator[str]:
@@ -140,11 +144,11 @@ def gaps(logs: Logs, runs: int) -> Iterator[str]:
                 others += sum(alert.group != "0" for alert in raised)
             yield (
                 f"one of five groups, {name} after {onset:,} rows; labels to GroupErrorGap:"
-                f" {_spread(found)}; {others} alerts on other groups"
+                f" {_median_and_max(found)}; {others} alerts on other groups"
             )
 
-    easier = crowd(healthy, healthy.classes.index("happy"), 0.7, 10 * PIECE, random)
-    harder = crowd(healthy, healthy.classes.index("fear"), 0.7, 10 * PIECE, random)
+    easier = crowd(healthy, healthy.classes.index("happy"), 0.7, 10 * CHUNK, random)
+    harder = crowd(healthy, healthy.classes.index("fear"), 0.7, 10 * CHUNK, random)
     harmless = {
         "a 3-point gap": mistaken(healthy, 0.03, random),
         "70% happy": easier,
@@ -152,6 +156,6 @@ def gaps(logs: Logs, runs: int) -> Iterator[str]:
     }
     for name, pool in harmless.items():
         raised = alerts(
-            reference, (sites([pool, *[healthy] * 4], PIECE, random) for _ in range(10))
+            reference, (sites([pool, *[healthy] * 4], CHUNK, random) for _ in range(10))
         )
-        yield f"one of five groups with {name}, 1,000,000 labels: {_tally(raised)}"
+        yield f"one of five groups with {name}, 1,000,000 labels: {_counts(raised)}"

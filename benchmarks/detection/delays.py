@@ -1,4 +1,4 @@
-"""Predictions from a fault's start to the first warning or page, without labels.
+"""Detection delay: the rows from a fault's onset to the first warning or page, without labels.
 
 "or drift" also counts `ClassMixDrift`, as the peers make no such distinction.
 """
@@ -8,28 +8,17 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.detection.models import Model
+from benchmarks.detection.models import FaultSuite
 from benchmarks.detection.peers import Evidently, adwin
-from benchmarks.detection.playing import alerts, delay
-from benchmarks.detection.streams import blend, draw, unlabelled
-from evenhand.core.prediction_log import PredictionLog, concatenate
+from benchmarks.detection.replaying import alerts, delay
+from benchmarks.detection.streams import Synthetic, faulty_stream, nearly_constant, unlabelled
 from evenhand.core.schemas.alerts import SEVERITIES
 
-PATIENCE = 8_000
-"""A fault that is not found in this many rows counts as found then."""
+MAX_DELAY = 8_000
+"""Delays are censored here: a fault that is not found in this many rows counts as found then."""
 
 
-def faulty_stream(
-    healthy: PredictionLog, faulty: PredictionLog, share: float, seed: int, rows: int
-) -> tuple[PredictionLog, int]:
-    """The fault starts after 2,000 to 4,000 healthy rows, which is the second result."""
-    random = np.random.default_rng(seed)
-    onset = int(random.integers(2000, 4001))
-    parts = [draw(healthy, onset, random), blend(healthy, faulty, share, rows, random)]
-    return concatenate(parts), onset
-
-
-def delays(models: Iterable[Model], runs: int, evidently: Evidently | None) -> Iterator[str]:
+def delays(models: Iterable[FaultSuite], runs: int, evidently: Evidently | None) -> Iterator[str]:
     for model in models:
         names = ["Evenhand", "or drift", "ADWIN", *["Evidently"] * bool(evidently)]
         yield f"\n{model.name:44}" + "".join(f"{name:>10}" for name in names)
@@ -37,17 +26,30 @@ def delays(models: Iterable[Model], runs: int, evidently: Evidently | None) -> I
         for fault, faulty, share in model.faults:
             found = []
             for seed in range(runs):
-                log, onset = faulty_stream(model.healthy, faulty, share, seed, PATIENCE)
+                log, onset = faulty_stream(model.healthy, faulty, share, seed, MAX_DELAY)
                 raised = alerts(model.reference, unlabelled(log))
                 ours = delay(raised, onset), delay(raised, onset, *SEVERITIES)
                 theirs = [evidently(model.reference, log, onset)] if evidently else []
                 found.append([*ours, adwin(log, onset), *theirs])
-            medians.append(np.median(np.minimum(found, PATIENCE), axis=0))
+            medians.append(np.median(np.minimum(found, MAX_DELAY), axis=0))
             yield _line(f"{fault}, {share:.0%}", medians[-1])
         means = [geometric_mean(column) for column in np.transpose(medians)]
         yield _line("geometric mean", means) + f"   {means[0] / means[2]:.2f} of ADWIN's"
 
 
+def check(evidently: Evidently | None) -> dict[str, float]:
+    """Each detector's delay on one gross fault of a synthetic model, which all should find."""
+    model, random = Synthetic(4), np.random.default_rng(0)
+    reference, healthy = model.sample(3000, random), model.sample(20_000, random)
+    faulty = model.sample(2000, random, fault=nearly_constant)
+    log, onset = faulty_stream(healthy, faulty, 1.0, seed=0, rows=2000)
+    found = {"Evenhand": delay(alerts(reference, unlabelled(log)), onset)}
+    found["ADWIN"] = adwin(log, onset)
+    if evidently:
+        found["Evidently"] = evidently(reference, log, onset)
+    return found
+
+
 def _line(name: str, values: Iterable[float]) -> str:
-    cells = ("missed" if value == PATIENCE else f"{value:,.0f}" for value in values)
+    cells = ("missed" if value == MAX_DELAY else f"{value:,.0f}" for value in values)
     return f"  {name:42}" + "".join(f"{cell:>10}" for cell in cells)

@@ -1,4 +1,7 @@
-"""Models and their faults. The features were chosen on `samples`, before the others were made."""
+"""The outputs of several models, healthy and with faults.
+
+The monitor's features were chosen on `samples` before the others were made, so those are held out.
+"""
 
 import csv
 import io
@@ -15,12 +18,14 @@ from benchmarks.detection.streams import Synthetic, from_logits
 from evenhand.core.log_reader import read_log
 from evenhand.core.prediction_log import PredictionLog
 
-WHOLE = ("rescaled_twice", "skewed", "dark", "blur", "noise", "sideways", "glare", "dim")
-PARTIAL = {"rescaled_twice": 0.1, "skewed": 0.3, "dark": 0.3, "blur": 0.3}
+TOTAL_FAULTS = ("rescaled_twice", "skewed", "dark", "blur", "noise", "sideways", "glare", "dim")
+PARTIAL_FAULTS = {"rescaled_twice": 0.1, "skewed": 0.3, "dark": 0.3, "blur": 0.3}
 
 
 @dataclass(frozen=True)
-class Model:
+class FaultSuite:
+    """One model's reference, its healthy outputs, and its outputs under each fault."""
+
     name: str
     reference: PredictionLog
     healthy: PredictionLog
@@ -32,13 +37,13 @@ def read_samples(data: Path) -> dict[str, PredictionLog]:
     return {path.stem: read_log(path) for path in (data / "scores").glob("*.csv")}
 
 
-def samples(logs: dict[str, PredictionLog]) -> Model:
-    shares = [*((name, 1.0) for name in WHOLE), *PARTIAL.items()]
+def samples(logs: dict[str, PredictionLog]) -> FaultSuite:
+    shares = [*((name, 1.0) for name in TOTAL_FAULTS), *PARTIAL_FAULTS.items()]
     faults = [(name, logs[name], share) for name, share in shares]
-    return Model("sample outputs", logs["reference"], logs["healthy"], faults)
+    return FaultSuite("sample outputs", logs["reference"], logs["healthy"], faults)
 
 
-def miswired(logs: dict[str, PredictionLog]) -> Model:
+def miswired(logs: dict[str, PredictionLog]) -> FaultSuite:
     """The same model, with mistakes after its last layer."""
     healthy = logs["healthy"]
     logits, one = np.log(healthy.scores + 1e-7), np.eye(len(healthy.classes))
@@ -56,16 +61,15 @@ def miswired(logs: dict[str, PredictionLog]) -> Model:
         (name, from_logits(healthy.classes, values, healthy.label), share)
         for name, (values, share) in changed.items()
     ]
-    return Model("sample outputs, miswired", logs["reference"], healthy, faults)
+    return FaultSuite("sample outputs, miswired", logs["reference"], healthy, faults)
 
 
-def faces(data: Path) -> Model:
-    """The bundled model on FER2013's test images, spoilt in ways that the samples are not."""
-    from evenhand.service.model.artefact import Artefact
+def faces(data: Path) -> FaultSuite:
+    """The bundled model on FER2013's test images, corrupted in ways that the samples are not."""
+    from evenhand.service.model import store
     from evenhand.service.model.engine import Engine
 
-    artefact = Artefact.open(Path(__file__).parents[2] / "service" / "model" / "faces")
-    engine = Engine(artefact)
+    engine = Engine(store.find(store.BUNDLED))
     with zipfile.ZipFile(data / "fer2013.zip") as archive:
         names = [n for n in archive.namelist() if n.endswith(".jpg") and not n.startswith("train")]
         pixels = np.stack([Image.open(io.BytesIO(archive.read(n))).convert("L") for n in names])
@@ -78,7 +82,7 @@ def faces(data: Path) -> Model:
 
     clean, rows = pixels[test].astype(np.float32), np.arange(48)[:, None]
     zoom = np.linspace(9, 38, 48).round().astype(int)
-    spoilt = {
+    corrupted = {
         "upside down": clean[:, ::-1],
         "negative": 255 - clean,
         "low contrast": 128 + (clean - 128) * 0.2,
@@ -89,13 +93,13 @@ def faces(data: Path) -> Model:
         "off centre": np.roll(clean, 12, axis=2),
         "scan lines": clean * (1 - 0.3 * (rows % 2)),
     }
-    faults = [(name, outputs(images, label[test]), 1.0) for name, images in spoilt.items()]
+    faults = [(name, outputs(images, label[test]), 1.0) for name, images in corrupted.items()]
     faults += [(name, log, 0.3) for name, log, _ in faults[:3]]
     reference = outputs(pixels[~test], label[~test])
-    return Model("bundled face model", reference, outputs(clean, label[test]), faults)
+    return FaultSuite("bundled face model", reference, outputs(clean, label[test]), faults)
 
 
-def comments(data: Path) -> Model:
+def comments(data: Path) -> FaultSuite:
     """Logistic regression on GoEmotions: 28 classes, the largest 300 times the smallest."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
@@ -111,41 +115,41 @@ def comments(data: Path) -> Model:
     fitted = LogisticRegression(C=3, class_weight="balanced", tol=1e-3)
     fitted.fit(words.fit_transform(texts["train"]), labels["train"])
 
-    def outputs(split: str, spoil=lambda text: text) -> PredictionLog:
-        logits = fitted.decision_function(words.transform(map(spoil, texts[split])))
+    def outputs(split: str, corrupt=lambda text: text) -> PredictionLog:
+        logits = fitted.decision_function(words.transform(map(corrupt, texts[split])))
         return from_logits(classes, logits, labels[split])
 
-    spoils = {
+    corruptions = {
         "cut to 25 letters": lambda text: text[:25],
         "every other word lost": lambda text: " ".join(text.split()[::2]),
         "a signature added": lambda text: f"{text} Thanks, sent from my phone",
         "a stuck key": lambda text: text.replace("e", "ee"),
     }
-    faults = [(name, outputs("test", spoil), 1.0) for name, spoil in spoils.items()]
+    faults = [(name, outputs("test", corrupt), 1.0) for name, corrupt in corruptions.items()]
     faults.append(("empty text", outputs("test", lambda _: ""), 0.2))
-    return Model("text model, 28 classes", outputs("val"), outputs("test"), faults)
+    return FaultSuite("text model, 28 classes", outputs("val"), outputs("test"), faults)
 
 
-def synthetic() -> Iterator[Model]:
-    spoils = [streams.fainter, streams.noisier, streams.shifted, streams.half_lost]
+def synthetic() -> Iterator[FaultSuite]:
+    corruptions = [streams.fainter, streams.noisier, streams.shifted, streams.half_lost]
     for classes, lopsided, rows in [(2, False, 2000), (10, True, 3000), (100, False, 5000)]:
         model, random = Synthetic(classes, lopsided), np.random.default_rng(classes)
-        faults = [(f.__name__, model.sample(20_000, random, fault=f), 1.0) for f in spoils]
+        faults = [(f.__name__, model.sample(20_000, random, fault=f), 1.0) for f in corruptions]
         name = f"synthetic, {classes} classes{', lopsided' * lopsided}"
-        yield Model(name, model.sample(rows, random), model.sample(20_000, random), faults)
+        yield FaultSuite(name, model.sample(rows, random), model.sample(20_000, random), faults)
 
 
-def handicapped(model: Model) -> Iterator[Model]:
-    """With less to go on."""
+def with_weaker_references(model: FaultSuite) -> Iterator[FaultSuite]:
+    """The same faults, against a reference of 200 rows and against one without labels."""
     few = model.reference[np.random.default_rng(0).permutation(len(model.reference))[:200]]
     yield replace(model, name=f"{model.name}, reference of 200", reference=few)
     bare = streams.unlabelled(model.reference)
     yield replace(model, name=f"{model.name}, reference without labels", reference=bare)
 
 
-def further(logs: dict[str, PredictionLog], data: Path) -> Iterator[Model]:
+def further(logs: dict[str, PredictionLog], data: Path) -> Iterator[FaultSuite]:
     yield miswired(logs)
     yield faces(data)
     yield comments(data)
     yield from synthetic()
-    yield from handicapped(samples(logs))
+    yield from with_weaker_references(samples(logs))

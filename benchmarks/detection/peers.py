@@ -1,4 +1,4 @@
-"""river's ADWIN and Evidently, each at its defaults."""
+"""The drift detectors that Evenhand is compared with: river's ADWIN and Evidently, at defaults."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from river.drift import ADWIN
 
 from evenhand.core.prediction_log import PredictionLog
 
@@ -26,8 +27,6 @@ def adwin(log: PredictionLog, after: int = 0) -> float:
 
 
 def _alarms(signal) -> Iterator[int]:
-    from river.drift import ADWIN  # the tests share these streams, and do not install it
-
     detector = ADWIN()
     for row, value in enumerate(signal.astype(float).tolist(), 1):
         detector.update(value)
@@ -36,7 +35,7 @@ def _alarms(signal) -> Iterator[int]:
 
 
 class Evidently:
-    """Its default drift test on the predicted class, run by the Python that has it installed."""
+    """Evidently's default drift test on the predicted class, run by a Python that has it."""
 
     def __init__(self, python: Path) -> None:
         self._process = subprocess.Popen(

@@ -1,4 +1,4 @@
-"""Streams drawn at random from a model's outputs, and what is done to them."""
+"""Simulated traffic: prediction logs resampled from a model's outputs, with shifts and faults."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,10 +26,20 @@ def blend(
     return concatenate([healthy, faulty])[picks]
 
 
+def faulty_stream(
+    healthy: PredictionLog, faulty: PredictionLog, share: float, seed: int, rows: int
+) -> tuple[PredictionLog, int]:
+    """A stream and the row of its fault's onset, which comes after 2,000 to 4,000 healthy rows."""
+    random = np.random.default_rng(seed)
+    onset = int(random.integers(2000, 4001))
+    parts = [draw(healthy, onset, random), blend(healthy, faulty, share, rows, random)]
+    return concatenate(parts), onset
+
+
 def crowd(
     pool: PredictionLog, class_: int, share: float, rows: int, random: Generator
 ) -> PredictionLog:
-    """A healthy model, and a crowd of which `share` truly is of one class."""
+    """Label shift: a healthy model's outputs, of which `share` truly belong to one class."""
     return blend(pool[pool.label != class_], pool[pool.label == class_], share, rows, random)
 
 

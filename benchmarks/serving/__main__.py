@@ -1,6 +1,7 @@
 """Throughput, latency, start-up and memory beside BentoML and mosec: one input a request."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -9,8 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
+
 from benchmarks.serving import servers
-from benchmarks.serving.load import as_wav, inputs, typical, wrk
+from benchmarks.serving.load import as_wav, inputs, median_run, wrk
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.model import store
@@ -33,13 +36,51 @@ def contenders(model: str, kind: str) -> list[servers.Contender]:
     ]
 
 
-def is_taken(artefact: Artefact, file: bytes) -> bool:
+def is_accepted(artefact: Artefact, file: bytes) -> bool:
     """The public sets have a silent clip or two, which every server would refuse."""
     try:
         decoder_for(artefact.manifest.input).decode(file)
     except BadInput:
         return False
     return True
+
+
+def print_answers(chosen: list[servers.Contender], files: list[bytes]) -> None:
+    """A line of JSON for each contender, with its answer to each file."""
+    for contender in chosen:
+        with servers.started(contender, files[0]) as server, httpx.Client(timeout=120) as http:
+            requests = [contender.request(server.url, file) for file in files]
+            replies = [http.send(request).raise_for_status().json() for request in requests]
+            line = {
+                "server": contender.name,
+                "answers": [reply[0] if contender.takes_list else reply for reply in replies],
+            }
+            if contender is chosen[0]:
+                line["load"] = wrk(requests, connections=1, seconds=1)._asdict()
+        print(json.dumps(line), flush=True)
+
+
+def print_table(
+    chosen: list[servers.Contender], files: list[bytes], *, seconds: int, runs: int
+) -> None:
+    print("| Server | Requests/s | Evenhand ÷ it | p99 | Median, 1 connection | Start | Memory |")
+    print("|---" * 7 + "|")
+    ours = 0.0
+    for contender in chosen:
+        with servers.started(contender, files[0]) as server:
+            requests = [contender.request(server.url, file) for file in files]
+            time.sleep(3)  # for the second worker
+            wrk(requests, connections=32, seconds=3)
+            busy = median_run(requests, connections=32, seconds=seconds, runs=runs)
+            idle = median_run(requests, connections=1, seconds=2, runs=runs)
+            memory = servers.megabytes(server.process)
+            ours = ours or busy.rate
+            print(
+                f"| {contender.name} | {busy.rate:,.0f} | {ours / busy.rate:.2f} "
+                f"| {busy.p99_ms:.1f} ms | {idle.median_ms:.2f} ms "
+                f"| {server.start_seconds:.1f} s | {memory:,.0f} MB |",
+                flush=True,
+            )
 
 
 def main() -> None:
@@ -49,38 +90,31 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", help="Evenhand, and the contenders with this in their name.")
     parser.add_argument("--wav", action="store_true", help="Send speech as WAV, not as Opus.")
+    parser.add_argument(
+        "--check",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="Only print each server's answers to these files.",
+    )
     options = parser.parse_args()
     artefact = store.find(options.model)
     kind = artefact.manifest.input.kind
-    files = [as_wav(file) if options.wav else file for file in inputs(kind)]
-    files = [file for file in files if is_taken(artefact, file)]
+    if options.check:
+        files = [path.read_bytes() for path in options.check]
+    else:
+        files = [as_wav(file) if options.wav else file for file in inputs(kind)]
+        files = [file for file in files if is_accepted(artefact, file)]
+    ours, *peers = contenders(store.BUNDLED if options.model == store.BUNDLED else "served", kind)
+    chosen = [ours, *(peer for peer in peers if (options.only or "") in peer.name)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(artefact.folder, Path(scratch, "model"))
         os.environ |= {"BENTOML_HOME": f"{scratch}/bentoml", "BENCHMARK_MODEL": str(folder)}
         subprocess.run([sys.executable, "-m", "benchmarks.serving.variants", folder], check=True)
-        model = store.BUNDLED if options.model == store.BUNDLED else "served"
-        print(
-            "| Server | Requests/s | Evenhand ÷ it | p99 | Median, 1 connection | Start | Memory |"
-        )
-        print("|---" * 7 + "|")
-        ours = 0.0
-        for contender in contenders(model, kind):
-            if ours and options.only and options.only not in contender.name:
-                continue
-            with servers.started(contender, files[0]) as server:
-                requests = [contender.request(server.url, file) for file in files]
-                time.sleep(3)  # for the second worker
-                wrk(requests, connections=32, seconds=3)
-                busy = typical(requests, connections=32, seconds=options.seconds, runs=options.runs)
-                idle = typical(requests, connections=1, seconds=2, runs=options.runs)
-                memory = servers.megabytes(server.process)
-                ours = ours or busy.rate
-                print(
-                    f"| {contender.name} | {busy.rate:,.0f} | {ours / busy.rate:.2f} "
-                    f"| {busy.p99_ms:.1f} ms | {idle.median_ms:.2f} ms "
-                    f"| {server.start_seconds:.1f} s | {memory:,.0f} MB |",
-                    flush=True,
-                )
+        if options.check:
+            print_answers(chosen, files)
+        else:
+            print_table(chosen, files, seconds=options.seconds, runs=options.runs)
 
 
 if __name__ == "__main__":

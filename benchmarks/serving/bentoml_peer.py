@@ -11,6 +11,8 @@ QUIET = {"workers": 2, "logging": {"access": {"enabled": False}}, "metrics": {"e
 
 @bentoml.service(**QUIET)
 class Plain:
+    """A service that classifies one file in each call."""
+
     def __init__(self):
         self.classify = classifier("tensorflow")
 
@@ -21,7 +23,10 @@ class Plain:
 
 @bentoml.service(**QUIET)
 class Batching:
-    """A batchable endpoint takes a list, so callers send JSON: one file as base64 in a list."""
+    """A service with adaptive batching.
+
+    A batchable endpoint takes a list, so callers send JSON: one file as base64 in a list.
+    """
 
     def __init__(self):
         self.classify = classifier("tensorflow")

@@ -43,7 +43,8 @@ def traced(artefact: Artefact):
 
     @tf.function(input_signature=signature)
     def scores(batch):
-        return tf.nn.softmax(network(tf.cast(batch, network.inputs[0].dtype), training=False))
+        logits = network(tf.cast(batch, network.inputs[0].dtype), training=False)
+        return tf.nn.softmax(logits / artefact.manifest.calibration.temperature)
 
     return scores, signature
 

@@ -1,10 +1,9 @@
-"""Load from `wrk`, and the real inputs that it sends."""
+"""HTTP load from `wrk`, and the real inputs that it sends."""
 
 import csv
 import fnmatch
 import io
 import json
-import os
 import random
 import subprocess
 import tempfile
@@ -15,11 +14,15 @@ from typing import NamedTuple
 
 import httpx
 
-DATA = Path(os.environ.get("EVENHAND_DATA", Path(__file__).parents[3] / "shared" / "data"))
+from harness.paths import DATA
+from harness.programs import installed
+
 SCRIPT = Path(__file__).with_name("requests.lua")
 
 
-class Load(NamedTuple):
+class LoadResult(NamedTuple):
+    """What one run of `wrk` measured."""
+
     rate: float
     median_ms: float
     p99_ms: float
@@ -45,7 +48,7 @@ def as_wav(clip: bytes) -> bytes:
     return file.getvalue()
 
 
-def wrk(requests: Iterable[httpx.Request], *, connections: int, seconds: int) -> Load:
+def wrk(requests: Iterable[httpx.Request], *, connections: int, seconds: int) -> LoadResult:
     with tempfile.NamedTemporaryFile() as file:
         for request in requests:
             lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
@@ -54,12 +57,14 @@ def wrk(requests: Iterable[httpx.Request], *, connections: int, seconds: int) ->
             file.write(b"%d\n%s" % (len(whole), whole))
         file.flush()
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"-s{SCRIPT}"]
-        command = ["wrk", *options, str(request.url), "--", file.name]
+        command = [installed("wrk"), *options, str(request.url), "--", file.name]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return Load(**json.loads(output.splitlines()[-1]))
+    return LoadResult(**json.loads(output.splitlines()[-1]))
 
 
-def typical(requests: list[httpx.Request], *, connections: int, seconds: int, runs: int) -> Load:
+def median_run(
+    requests: list[httpx.Request], *, connections: int, seconds: int, runs: int
+) -> LoadResult:
     """The run with the median rate. A run with any failed request is no measurement."""
     loads = sorted(wrk(requests, connections=connections, seconds=seconds) for _ in range(runs))
     if failed := sum(load.errors for load in loads):

@@ -10,7 +10,9 @@ from benchmarks.serving.engines import classifier
 BATCH = int(os.environ["BENCHMARK_BATCH"])
 
 
-class Worker(mosec.Worker):
+class MosecClassifier(mosec.Worker):
+    """Classifies files on the engine that `BENCHMARK_ENGINE` names."""
+
     def __init__(self):
         super().__init__()
         self.classify = classifier(os.environ["BENCHMARK_ENGINE"])
@@ -27,5 +29,7 @@ class Worker(mosec.Worker):
 
 if __name__ == "__main__":
     server = mosec.Server()
-    server.append_worker(Worker, num=2, max_batch_size=BATCH, max_wait_time=1, route="/predict")
+    server.append_worker(
+        MosecClassifier, num=2, max_batch_size=BATCH, max_wait_time=1, route="/predict"
+    )
     server.run()

@@ -1,4 +1,4 @@
-"""Start each contender with two workers, and time its start and weigh its memory."""
+"""The servers that are compared, each with two workers, and their start-up time and memory."""
 
 import base64
 import os
@@ -9,19 +9,20 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import httpx
 import psutil
 
+from harness.paths import ROOT
 from harness.servers import BIN, free_port, stop
 
-ROOT = Path(__file__).parents[2]
 GROUPS = ("site=lobby", "site=gate", "site=hall")
 
 
 @dataclass(frozen=True)
 class Contender:
+    """A server to measure: the command that starts it, and the form of its requests."""
+
     name: str
     command: list
     env: Mapping[str, str] = field(default_factory=dict)
@@ -36,7 +37,9 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Running:
+class StartedServer:
+    """A contender that has answered its first request."""
+
     url: str
     process: psutil.Process
     start_seconds: float
@@ -44,8 +47,8 @@ class Running:
 
 def megabytes(server: psutil.Process) -> float:
     """Proportional set size of every process of a server."""
-    family = [server, *server.children(recursive=True)]
-    return sum(each.memory_full_info().pss for each in family) / 1e6
+    processes = [server, *server.children(recursive=True)]
+    return sum(each.memory_full_info().pss for each in processes) / 1e6
 
 
 def evenhand(model: str, name: str = "Evenhand") -> Contender:
@@ -73,7 +76,7 @@ def mosec(engine: str, title: str, *, batch: int = 16) -> Contender:
 
 
 @contextmanager
-def started(contender: Contender, file: bytes) -> Iterator[Running]:
+def started(contender: Contender, file: bytes) -> Iterator[StartedServer]:
     """Start-up runs from the command to the first prediction."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     with (
@@ -98,7 +101,7 @@ def started(contender: Contender, file: bytes) -> Iterator[Running]:
                     log.seek(0)
                     raise SystemExit(f"{contender.name} did not start:\n{log.read().decode()}")
                 time.sleep(0.02)
-            yield Running(url, psutil.Process(process.pid), time.perf_counter() - began)
+            yield StartedServer(url, psutil.Process(process.pid), time.perf_counter() - began)
         finally:
             stop(process)
 

@@ -1,24 +1,18 @@
 """Evenhand with no ledger and no monitor, to measure their cost. The product has no such mode."""
 
-import evenhand.monitoring.worker.recorder
+from unittest import mock
+
 from evenhand.monitoring.worker.context import Receipt
+from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.service.bento.definition import Classifier
 
 __all__ = ["Classifier"]
 
-
-class NoRecorder:
-    def __init__(self, settings):
-        pass
-
-    def register(self, model, reference):
-        pass
-
-    def record(self, model, contexts, scores):
-        return Receipt([""] * len(contexts), True)
-
-    def close(self):
-        pass
-
-
-evenhand.monitoring.worker.recorder.Recorder = NoRecorder
+# Patching the class reaches every module that has imported it, and fails if a method is renamed.
+mock.patch.multiple(
+    Recorder,
+    __init__=lambda self, settings: None,
+    register=lambda self, model, reference: None,
+    record=lambda self, model, contexts, scores: Receipt([""] * len(contexts), True),
+    close=lambda self: None,
+).start()

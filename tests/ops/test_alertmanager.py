@@ -1,10 +1,12 @@
+"""Routing and inhibition in a real Alertmanager, on the shipped configuration."""
+
 import pytest
 
 from evenhand.core.schemas.alerts import SEVERITIES
 from harness.prometheus import alertmanager
 from harness.servers import wait_for
 
-LESSER = [name for name in SEVERITIES if name != "PredictionCollapse"]
+NOT_COLLAPSE = [name for name in SEVERITIES if name != "PredictionCollapse"]
 DOCK = {"attribute": "site", "group": "dock"}
 LOBBY = {"attribute": "site", "group": "lobby"}
 
@@ -16,11 +18,11 @@ def router(tmp_path_factory):
 
 
 @pytest.fixture
-def heard(router, request):
-    """Raise alerts under a job of this test's own, and give those that are not inhibited."""
+def raise_alerts(router, request):
+    """Raises alerts under this test's own job, and gives a function that lists the uninhibited."""
     job = request.node.name
 
-    def raise_(*alerts):
+    def send(*alerts):
         common = {"job": job, "model": "faces", "version": "1"}
         labels = [
             common | {"alertname": name, "severity": SEVERITIES.get(name, "warning")} | more
@@ -30,39 +32,39 @@ def heard(router, request):
             "/api/v2/alerts", json=[{"labels": each} for each in labels]
         ).raise_for_status()
 
-        def audible():
+        def uninhibited():
             query = {"filter": f'job="{job}"', "inhibited": False}
             listed = [
                 each["labels"] for each in router.http.get("/api/v2/alerts", params=query).json()
             ]
             return [alert for alert, each in zip(alerts, labels, strict=True) if each in listed]
 
-        return audible
+        return uninhibited
 
-    return raise_
+    return send
 
 
-def test_a_collapse_silences_all_that_it_causes_but_not_another_version(heard):
+def test_a_collapse_inhibits_all_that_it_causes_but_not_another_version(raise_alerts):
     kept = [("PredictionCollapse", {}), ("ModelDegraded", {"version": "2"}), ("EvenhandSlow", {})]
-    caused = [(name, where) for name in LESSER for where in ({}, DOCK)]
-    audible = heard(*kept, ("PredictionCollapse", DOCK), *caused)
-    wait_for(lambda: audible() == kept)
+    caused = [(name, where) for name in NOT_COLLAPSE for where in ({}, DOCK)]
+    uninhibited = raise_alerts(*kept, ("PredictionCollapse", DOCK), *caused)
+    wait_for(lambda: uninhibited() == kept)
 
 
-def test_a_collapse_in_one_group_leaves_other_groups_audible(heard):
+def test_a_collapse_in_one_group_leaves_other_groups_uninhibited(raise_alerts):
     kept = [("PredictionCollapse", DOCK), ("GroupErrorGap", LOBBY)]
-    audible = heard(*kept, ("GroupErrorGap", DOCK), ("AccuracyDropped", {}))
-    wait_for(lambda: audible() == kept)
+    uninhibited = raise_alerts(*kept, ("GroupErrorGap", DOCK), ("AccuracyDropped", {}))
+    wait_for(lambda: uninhibited() == kept)
 
 
-def test_a_dead_monitor_explains_counters_that_stand_still(heard):
+def test_a_dead_monitor_explains_counters_that_stand_still(raise_alerts):
     kept = [("EvenhandMonitorDown", {}), ("EvenhandNotRecording", {})]
-    audible = heard(*kept, ("EvenhandTrafficStopped", {}), ("EvenhandLabelsStopped", {}))
-    wait_for(lambda: audible() == kept)
+    uninhibited = raise_alerts(*kept, ("EvenhandTrafficStopped", {}), ("EvenhandLabelsStopped", {}))
+    wait_for(lambda: uninhibited() == kept)
 
 
-def test_severity_picks_the_receiver_and_groups_share_a_notification(router, heard, request):
-    heard(
+def test_severity_picks_the_receiver_and_groups_share_a_notification(router, raise_alerts, request):
+    raise_alerts(
         ("PredictionCollapse", {"version": "2"}),
         ("GroupErrorGap", DOCK),
         ("GroupErrorGap", LOBBY),

@@ -15,12 +15,13 @@ from bentoml._internal.container.generate import BENTO_PATH, BENTO_UID_GID
 
 from evenhand.core.settings import Settings
 from evenhand.service.bento.welcome import SAMPLE
+from harness.paths import ROOT
 from harness.programs import installed
 from harness.prometheus import prometheus
 from harness.redis_server import RedisServer
 from harness.servers import BIN, environment, free_port, running, wait_for
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 SECRETS = {"EVENHAND_TOKEN": "write", "EVENHAND_READ_TOKEN": "read", "GRAFANA_PASSWORD": "admin"}
 SETTINGS = {f"EVENHAND_{name.upper()}" for name in Settings.model_fields}
 LAYOUTS = ("single", "replicas")

@@ -25,14 +25,14 @@ def test_a_collapse_in_every_group_is_one_page_and_a_recovery_resolves_it(tmp_pa
     ):
 
         def play(scene, *, until):
-            def beat():
+            def send_batch():
                 recording.send(
                     server.http, shoot(scene, recording.truths, count=200, random=random)
                 )
                 time.sleep(0.1)
                 return until()
 
-            return wait_for(beat, 120)
+            return wait_for(send_batch, 120)
 
         counted = 'sum(evenhand_group_predictions_total{attribute="site"}) > 3000'
         play(HEALTHY, until=lambda: scraper.query(counted))

@@ -1,3 +1,5 @@
+"""The Prometheus rules, checked by promtool and against the alerts, metrics and runbooks."""
+
 import re
 import subprocess
 
@@ -8,10 +10,10 @@ from evenhand.core.schemas.alerts import SEVERITIES
 from evenhand.monitoring.grafana.boards import FOLDER
 from evenhand.monitoring.prometheus.exposition import FAMILIES
 from evenhand.service.http.traffic import Traffic
+from harness.paths import ROOT
 from harness.programs import installed
 from harness.prometheus import CONFIGURATION, read
 
-ROOT = CONFIGURATION.parents[1]
 RULES = [
     rule
     for file in sorted(CONFIGURATION.glob("rules/*.yml"))

@@ -1,4 +1,4 @@
-"""Every stream goes through `replay`, as a Parquet file, with default settings."""
+"""The alerts that `replay` raises on a stream, read from a Parquet file with default settings."""
 
 import io
 import tempfile
