@@ -40,8 +40,8 @@ def speakers(clips: Examples) -> NDArray[np.intp]:
     return np.unique(clips.subject, return_inverse=True)[1]
 
 
-def deal(clips: Examples, folds: int) -> NDArray[np.intp]:
-    """Each clip's fold. Speakers are dealt in turn, the women and then the men."""
+def assign_folds(clips: Examples, folds: int) -> NDArray[np.intp]:
+    """Each clip's fold. Speakers are assigned in turn, the women and then the men."""
     return np.unique(are_men(clips) * len(clips) + speakers(clips), return_inverse=True)[1] % folds
 
 
@@ -65,7 +65,7 @@ def predict_fold(
     np.save(file, logits_of(network, _clips[held_out].arrays).argmax(axis=1))
 
 
-def resampled(clips: Examples, right: NDArray[np.float64]) -> NDArray[np.float64]:
+def bootstrap_figures(clips: Examples, right: NDArray[np.float64]) -> NDArray[np.float64]:
     """`FIGURES` in points: for the speakers as they are, and then for each resample of them."""
     speaker = speakers(clips)
     shape = (speaker.max() + 1, 2, len(clips.classes))
@@ -99,14 +99,16 @@ def main(data: Path, folder: Path, jobs: int, seeds: int, folds: int, epochs: in
     global _clips
     _clips = decode(open_dataset(data, groups=("sex",), subject="speaker"), SpeechInput())
     folder.mkdir(parents=True, exist_ok=True)
-    dealt = deal(_clips, folds)
+    fold_of_clip = assign_folds(_clips, folds)
     runs = {
         (seed, arm, fold): folder / f"{'-'.join(arm)}-e{epochs}-s{seed}-f{fold}-of-{folds}.npy"
         for seed, arm, fold in product(range(seeds), ARMS, range(folds))
     }
     with ProcessPoolExecutor(jobs, get_context("fork")) as pool:
         fits = [
-            pool.submit(predict_fold, file, *arm, dealt == fold, Recipe(epochs=epochs, seed=seed))
+            pool.submit(
+                predict_fold, file, *arm, fold_of_clip == fold, Recipe(epochs=epochs, seed=seed)
+            )
             for (seed, arm, fold), file in runs.items()
             if not file.exists()
         ]
@@ -115,11 +117,13 @@ def main(data: Path, folder: Path, jobs: int, seeds: int, folds: int, epochs: in
 
     right = {arm: np.zeros(len(_clips)) for arm in ARMS}
     for (_, arm, fold), file in runs.items():
-        held_out = dealt == fold
+        held_out = fold_of_clip == fold
         right[arm][held_out] += (np.load(file) == _clips.labels[held_out]) / seeds
     print("| Training set | " + " | ".join(FIGURES) + " |\n" + "|---" * (len(FIGURES) + 1) + "|")
     for name in ("lopsided", "natural"):
-        plain, debiased = (resampled(_clips, right[name, how]) for how in ("plain", "debiased"))
+        plain, debiased = (
+            bootstrap_figures(_clips, right[name, how]) for how in ("plain", "debiased")
+        )
         print(row(name.capitalize(), plain))
         print(row("With `--debias sex`", debiased))
         print(row("Change", debiased - plain))

@@ -31,7 +31,7 @@ from evenhand.training.recipe import Recipe
 BATCH = 128
 
 
-def bare(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[float]:
+def bare_keras(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[float]:
     """The seconds of each epoch."""
     ends = [time.perf_counter()]
     with device.in_use():
@@ -49,7 +49,7 @@ def bare(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[
     return list(np.diff(ends))
 
 
-def ours(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[float]:
+def through_train(train: Examples, spec: InputSpec, device: Device, epochs: int) -> list[float]:
     with redirect_stderr(StringIO()):
         recipe = Recipe(epochs=epochs, batch_size=BATCH)
         _, fitted = fit(train, train[:BATCH], spec, recipe, device=device)
@@ -72,9 +72,9 @@ def main() -> None:
         mapped = np.memmap(file, train.arrays.dtype, "w+", shape=train.arrays.shape)
     mapped[:] = train.arrays
     ways = {
-        "bare model.fit": (bare, train),
-        "train": (ours, train),
-        "train, mapped from disk": (ours, replace(train, arrays=mapped)),
+        "bare model.fit": (bare_keras, train),
+        "train": (through_train, train),
+        "train, mapped from disk": (through_train, replace(train, arrays=mapped)),
     }
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(given.turns):

@@ -19,7 +19,7 @@ from evenhand.core.text_table import percent, text_table
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.training.data import Dataset, open_dataset, prepare
 from evenhand.training.data.examples import decode
-from evenhand.training.data.splits import HELD_OUT
+from evenhand.training.data.splits import HELD_OUT_SHARE
 from evenhand.training.recipe import Recipe
 from evenhand.training.study.trials import Trial, run_trials
 
@@ -28,9 +28,11 @@ def trials(dataset: Dataset, recipe: Recipe, folds: int) -> Iterator[Trial]:
     assert dataset.subjects
     plain = ImageInput(height=recipe.size, width=recipe.size, channels=3)
     random = np.random.default_rng(0)
-    sides = random.choice(3, len(dataset), p=[1 - 2 * HELD_OUT, HELD_OUT, HELD_OUT])
+    splits = random.choice(
+        3, len(dataset), p=[1 - 2 * HELD_OUT_SHARE, HELD_OUT_SHARE, HELD_OUT_SHARE]
+    )
     frames = decode(dataset, plain)
-    train, validation, test = (frames[sides == side] for side in range(3))
+    train, validation, test = (frames[splits == split] for split in range(3))
     yield Trial("random split", train, validation, plain, recipe, test)
 
     made = prepare(replace(dataset, subjects=None), plain)

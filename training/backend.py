@@ -27,6 +27,8 @@ FIRST_WITH_BFLOAT16 = 8
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """The processor that a fit runs on, and the Keras dtype policy that it computes in."""
+
     name: str = "CPU"
     policy: str = "float32"
 

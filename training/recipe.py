@@ -1,4 +1,4 @@
-"""Every choice that shapes a model. The manifest keeps it, with the defaults filled in."""
+"""The hyperparameters of a fit. A model's manifest keeps them, with the defaults filled in."""
 
 import math
 from typing import Any, Literal, Self
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from evenhand.core.errors import BadInput, describe_invalid
 from evenhand.service.inputs.kinds import ImageInput, InputSpec
 
-Balance = Literal["none", "trim", "oversample", "weights", "logit"]
+BalanceMethod = Literal["none", "trim", "oversample", "weights", "logit"]
 Optimiser = Literal["adamw", "muon"]
 
 MIN_STEPS = 1500
@@ -16,7 +16,9 @@ MAX_EPOCHS = 200
 MIN_BATCH = 16
 
 
-class Schedule(BaseModel):
+class TrainingSchedule(BaseModel):
+    """The optimiser's settings and the length of a fit. Each net has its own defaults."""
+
     model_config = ConfigDict(frozen=True)
 
     optimiser: Optimiser = "adamw"
@@ -28,12 +30,16 @@ class Schedule(BaseModel):
 
 
 class Recipe(BaseModel):
-    """`None` leaves a choice to the net's own schedule, or to what the data turns out to be."""
+    """The options of one fit. `None` leaves a choice to the net's schedule, or to the data.
+
+    The `repr` goes into a checkpoint's run digest, and the fields into fitted.json. To rename the
+    class, or to rename, add or reorder a field, stops stored work folders from resuming.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     net: str | None = None
-    balance: Balance = "logit"
+    balance: BalanceMethod = "logit"
     balance_strength: float = Field(1.0, ge=0, le=1)
     seed: int = Field(0, ge=0, lt=2**31)
 
@@ -68,18 +74,18 @@ class Recipe(BaseModel):
         except ValidationError as error:
             raise BadInput(f"bad option: {describe_invalid(error)}") from None
 
-    def settled(self, net: str, schedule: Schedule, spec: InputSpec) -> Self:
-        """With every choice filled in. Only faces are known to be safe to mirror."""
+    def resolved(self, net: str, schedule: TrainingSchedule, spec: InputSpec) -> Self:
+        """A copy with every choice filled in. Only faces are known to be safe to mirror."""
         found: dict[str, Any] = {"net": net, **schedule.model_dump()}
         if isinstance(spec, ImageInput):
             found |= {"size": spec.height, "colour": spec.channels == 3, "faces": spec.faces}
             found["mirror"] = spec.faces if self.mirror is None else self.mirror
         return self.model_copy(update=found)
 
-    def schedule(self, usual: Schedule, *, rows: int) -> Schedule:
+    def schedule(self, default: TrainingSchedule, *, rows: int) -> TrainingSchedule:
         """For `rows` items an epoch. A small set gets smaller batches and more epochs."""
-        batch_size = self.batch_size or min(usual.batch_size, max(MIN_BATCH, rows // 256 * 8))
-        enough = min(MAX_EPOCHS, math.ceil(MIN_STEPS * batch_size / rows))
-        given = self.model_dump(include=set(Schedule.model_fields), exclude_none=True)
-        fitting = {"batch_size": batch_size, "epochs": max(usual.epochs, enough)}
-        return usual.model_copy(update=fitting | given)
+        batch_size = self.batch_size or min(default.batch_size, max(MIN_BATCH, rows // 256 * 8))
+        min_epochs = min(MAX_EPOCHS, math.ceil(MIN_STEPS * batch_size / rows))
+        given = self.model_dump(include=set(TrainingSchedule.model_fields), exclude_none=True)
+        fitting = {"batch_size": batch_size, "epochs": max(default.epochs, min_epochs)}
+        return default.model_copy(update=fitting | given)

@@ -8,26 +8,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evenhand.core.errors import BadInput
 from evenhand.service.model import store
 from evenhand.service.model.artefact import NETWORK_FILE, Manifest
 from evenhand.training.backend import choose_device
-from evenhand.training.data import Dataset, Examples, Prepared, prepare
+from evenhand.training.data import Dataset, Examples, PreparedSplits, prepare
 from evenhand.training.data.votes import read_votes
 from evenhand.training.fitting.checkpoint import run_digest
-from evenhand.training.fitting.distillation import Guidance
-from evenhand.training.fitting.fitted import Fitted
+from evenhand.training.fitting.distillation import load_teacher
+from evenhand.training.fitting.fit_record import FitRecord
 from evenhand.training.fitting.loop import fit
-from evenhand.training.fitting.warm_start import first_weights, teacher
+from evenhand.training.fitting.warm_start import load_initial_weights
 from evenhand.training.models.building import load_network
-from evenhand.training.models.input_choice import choose_input, described
+from evenhand.training.models.input_choice import choose_input, describe_input
 from evenhand.training.models.registry import default_net
 from evenhand.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from evenhand.training.export.exporting import Stored
+    from evenhand.training.export.exporting import ExportResult
 
 
 def train(
@@ -39,28 +39,28 @@ def train(
     device: str = "auto",
     work: Path | None = None,
     int8: bool = True,
-) -> "Stored":
+) -> "ExportResult":
     """Fit, export and store. A run that is stopped resumes when it is asked for again."""
     _check_export(name)
     folder, prepared = _fit(dataset, recipe, device=device, work=work, name=name)
-    stored = _export(folder, dataset, prepared, name=name, about=about, int8=int8)
+    result = _export(folder, dataset, prepared, name=name, about=about, int8=int8)
     if work is None:
         shutil.rmtree(folder)
-    return stored
+    return result
 
 
-def fit_only(dataset: Dataset, recipe: Recipe, *, work: Path, device: str = "auto") -> Fitted:
+def fit_only(dataset: Dataset, recipe: Recipe, *, work: Path, device: str = "auto") -> FitRecord:
     """The first step, which needs neither TensorFlow, LiteRT nor BentoML."""
     _fit(dataset, recipe, device=device, work=work)
-    return Fitted.open(work)
+    return FitRecord.open(work)
 
 
 def export_fitted(
     dataset: Dataset, *, work: Path, name: str, about: str = "", int8: bool = True
-) -> "Stored":
+) -> "ExportResult":
     """The second step, which needs no GPU."""
     _check_export(name)
-    spec = Fitted.open(work).input
+    spec = FitRecord.open(work).input
     if spec.kind != dataset.kind:
         raise BadInput(f"the network in {work} takes {spec.kind}, not {dataset.kind}")
     return _export(work, dataset, prepare(dataset, spec), name=name, about=about, int8=int8)
@@ -68,27 +68,27 @@ def export_fitted(
 
 def _fit(
     dataset: Dataset, recipe: Recipe, *, device: str, work: Path | None, name: str = ""
-) -> tuple[Path, Prepared]:
+) -> tuple[Path, PreparedSplits]:
     """Without `work`, into a folder of the user's cache that is the same for the same run."""
     chosen = choose_device(device)
     spec = choose_input(dataset, recipe)
-    teachers = [teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
+    teachers = [load_teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
     prepared = prepare(dataset, spec)
     items, held_out = prepared.train, _held_out(prepared)
     start, net = recipe.start_from, recipe.net or default_net(spec.kind)
-    guidance = Guidance(
-        teachers,
-        votes=read_votes(Path(recipe.votes), items) if recipe.votes else None,
-        first_weights=first_weights(Path(start), items, spec, net) if start else (),
-    )
+    sources: dict[str, Any] = {
+        "teachers": teachers,
+        "votes": read_votes(Path(recipe.votes), items) if recipe.votes else None,
+        "initial_weights": load_initial_weights(Path(start), items, spec, net) if start else (),
+    }
     if work is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evenhand")
-        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, guidance)[:12]}"
-    with _alone_in(work):
-        print(f"Fitting {len(items):,} {described(spec)} on {chosen}.", file=sys.stderr)
+        work = cache / f"{name}-{run_digest(items, held_out, recipe, chosen, **sources)[:12]}"
+    with _locked(work):
+        print(f"Fitting {len(items):,} {describe_input(spec)} on {chosen}.", file=sys.stderr)
         try:
             network, fitted = fit(
-                items, held_out, spec, recipe, device=chosen, guidance=guidance, work=work
+                items, held_out, spec, recipe, device=chosen, work=work, **sources
             )
         except KeyboardInterrupt:
             print(f"\nStopped. The same command resumes from {work}.", end="", file=sys.stderr)
@@ -105,11 +105,11 @@ def _check_export(name: str) -> None:
 
 
 def _export(
-    work: Path, dataset: Dataset, prepared: Prepared, *, name: str, about: str, int8: bool
-) -> "Stored":
+    work: Path, dataset: Dataset, prepared: PreparedSplits, *, name: str, about: str, int8: bool
+) -> "ExportResult":
     from evenhand.training.export.exporting import export, provenance
 
-    fitted = Fitted.open(work)
+    fitted = FitRecord.open(work)
     fitted.check_items(prepared.train, work)
     splits = {"train": prepared.train, "validation": prepared.validation, "test": prepared.test}
     manifest = Manifest(
@@ -132,12 +132,12 @@ def _export(
     )
 
 
-def _held_out(prepared: Prepared) -> Examples:
+def _held_out(prepared: PreparedSplits) -> Examples:
     return prepared.validation[~prepared.validation.leaked]
 
 
 @contextmanager
-def _alone_in(work: Path) -> Iterator[None]:
+def _locked(work: Path) -> Iterator[None]:
     """Make the folder, and keep any second run out of it."""
     try:
         work.mkdir(parents=True, exist_ok=True)

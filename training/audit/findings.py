@@ -1,4 +1,4 @@
-"""Turn an inspection into counts, and into sentences on those that matter."""
+"""Turns an inspection into the audit's counts, and into a sentence for each problem."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,9 +7,15 @@ import numpy as np
 from scipy.stats import binom, ks_2samp
 
 from evenhand.training.audit.inspection import Inspection
-from evenhand.training.audit.result import Audit, Leak, Leaks, Refused, Split
+from evenhand.training.audit.result import (
+    Audit,
+    LeakCounts,
+    LeakedItem,
+    SplitCounts,
+    UnreadableItem,
+)
 
-LOPSIDED = 2.0
+IMBALANCE_RATIO = 2.0
 """The ratio from which classes, groups, or a class's shares in two groups count as uneven."""
 LIGHTING_SHIFT = 0.2
 """The Kolmogorov–Smirnov distance from which two splits are lit differently."""
@@ -18,26 +24,26 @@ ALPHA = 0.001
 
 def audit(inspection: Inspection) -> Audit:
     dataset, duplicates, paths = inspection.dataset, inspection.duplicates, inspection.dataset.paths
-    parts = inspection.parts
+    split_rows = inspection.split_rows
     leaks = inspection.leaks()
     leaked = [
-        Leak(path=paths[row], split=name, source=paths[source], exact=exact)
-        for name, rows in parts.items()
+        LeakedItem(path=paths[row], split=name, source=paths[source], exact=exact)
+        for name, rows in split_rows.items()
         for row, source, exact in leaks
         if rows[row]
     ]
     counts = Counter((leak.split, leak.exact) for leak in leaked)
-    distinct = len(np.unique(duplicates.twins))
+    distinct = len(np.unique(duplicates.originals))
     conflicts, blank, unreadable = inspection.conflicts(), inspection.blank, inspection.unreadable
     result = Audit(
         data=dataset.name,
         kind=dataset.kind,
         items=len(dataset),
         splits_given=dataset.has_splits,
-        splits={name: inspection.count(rows) for name, rows in parts.items()},
+        splits={name: inspection.count(rows) for name, rows in split_rows.items()},
         leaked={
-            name: Leaks(exact=counts[name, True], near=counts[name, False])
-            for name in parts
+            name: LeakCounts(exact=counts[name, True], near=counts[name, False])
+            for name in split_rows
             if name != "train"
         },
         test_in_validation=inspection.test_in_validation(),
@@ -51,9 +57,11 @@ def audit(inspection: Inspection) -> Audit:
         leaked_items=leaked,
         conflicting_items=[paths[rows].tolist() for rows in conflicts],
         blank_items=paths[blank].tolist(),
-        unreadable_items=[Refused(path=paths[row], reason=why) for row, why in unreadable.items()],
+        unreadable_items=[
+            UnreadableItem(path=paths[row], reason=why) for row, why in unreadable.items()
+        ],
     )
-    result.findings = [
+    findings = [
         *filter(None, [inspection.unsplittable]),
         *_leaks(result),
         *(line for name, split in result.splits.items() for line in _classes(name, split)),
@@ -61,7 +69,7 @@ def audit(inspection: Inspection) -> Audit:
         *_lighting(inspection),
         *_items(result),
     ]
-    return result
+    return result.model_copy(update={"findings": findings})
 
 
 def _leaks(result: Audit) -> Iterator[str]:
@@ -84,20 +92,20 @@ def _leaks(result: Audit) -> Iterator[str]:
         )
 
 
-def _classes(name: str, split: Split) -> Iterator[str]:
+def _classes(name: str, split: SplitCounts) -> Iterator[str]:
     if absent := [of_class for of_class, count in split.classes.items() if not count]:
         yield f"{name} has no item of {', '.join(absent)}."
     if ratio := _uneven(split.classes):
         yield f"{name}'s classes are uneven, {ratio}."
 
 
-def _groups(name: str, split: Split) -> Iterator[str]:
+def _groups(name: str, split: SplitCounts) -> Iterator[str]:
     for attribute, groups in split.groups.items():
         sizes = split.sizes(attribute)
         if attribute != "lighting" and (ratio := _uneven(sizes)):
             yield f"{name}'s {attribute} groups are uneven, {ratio}."
-        if name == "train" and (tie := _strongest_tie(groups, sizes)):
-            group, of_class, inside, outside = tie
+        if name == "train" and (association := _strongest_association(groups, sizes)):
+            group, of_class, inside, outside = association
             yield (
                 f"In train, {of_class} is {inside:.0%} of {attribute}={group} and {outside:.0%} "
                 "of the rest, so a model can learn the group in place of the class."
@@ -106,35 +114,36 @@ def _groups(name: str, split: Split) -> Iterator[str]:
 
 def _uneven(counts: dict[str, int]) -> str | None:
     order = sorted((name for name in counts if counts[name]), key=counts.__getitem__)
-    if not order or (ratio := counts[order[-1]] / counts[order[0]]) < LOPSIDED:
+    if not order or (ratio := counts[order[-1]] / counts[order[0]]) < IMBALANCE_RATIO:
         return None
     most, least = order[-1], order[0]
     return f"{ratio:.1f} to 1 ({counts[most]:,} {most} against {counts[least]:,} {least})"
 
 
-def _strongest_tie(
+def _strongest_association(
     groups: dict[str, dict[str, int]], sizes: dict[str, int]
 ) -> tuple[str, str, float, float] | None:
     """The class that is most over-represented in one group, if that is beyond chance."""
     totals: Counter[str] = sum(map(Counter, groups.values()), Counter())
-    ties = []
+    associations = []
     for group, counts in groups.items():
         for of_class, count in counts.items():
             inside = count / sizes[group]
             outside = (totals[of_class] - count) / max(totals.total() - sizes[group], 1)
-            if inside >= LOPSIDED * outside and len(groups) > 1:
-                chance = binom.sf(count - 1, sizes[group], totals[of_class] / totals.total())
-                if chance * len(groups) * len(totals) < ALPHA:
-                    ties.append((group, of_class, inside, outside))
-    return max(ties, key=lambda tie: tie[2] - tie[3], default=None)
+            if inside >= IMBALANCE_RATIO * outside and len(groups) > 1:
+                p_value = binom.sf(count - 1, sizes[group], totals[of_class] / totals.total())
+                if p_value * len(groups) * len(totals) < ALPHA:
+                    associations.append((group, of_class, inside, outside))
+    return max(associations, key=lambda association: association[2] - association[3], default=None)
 
 
 def _lighting(inspection: Inspection) -> Iterator[str]:
     if inspection.dataset.kind != "image":
         return
-    survey = inspection.survey
+    profile = inspection.profile
     levels = {
-        name: survey.brightness[rows & survey.readable] for name, rows in inspection.parts.items()
+        name: profile.brightness[rows & profile.readable]
+        for name, rows in inspection.split_rows.items()
     }
     train = levels.pop("train", np.empty(0))
     for name, held_out in levels.items():

@@ -6,10 +6,14 @@ from evenhand.core.text_table import text_table
 from evenhand.training.data.dataset import Kind
 
 
-class Split(BaseModel):
+class SplitCounts(BaseModel):
+    """What one split holds: its items by class and by group, its subjects and brightness."""
+
     items: int
     classes: dict[str, int]
-    imbalance: float | None = Field(description="Largest class over smallest; null if one lacks.")
+    imbalance: float | None = Field(
+        description="Largest class over smallest; null if one is empty."
+    )
     groups: dict[str, dict[str, dict[str, int]]] = Field(
         description="Items by attribute, group and class."
     )
@@ -21,44 +25,50 @@ class Split(BaseModel):
         return {group: sum(counts.values()) for group, counts in self.groups[attribute].items()}
 
 
-class Leaks(BaseModel):
-    """Held-out items with a twin in train, and others with a near-duplicate there."""
+class LeakCounts(BaseModel):
+    """How many held-out items have an exact duplicate in train, and how many more a near one."""
 
     exact: int
     near: int
 
 
-class Leak(BaseModel):
+class LeakedItem(BaseModel):
+    """A held-out item with a duplicate in train."""
+
     path: str
     split: str
     source: str = Field(description="The closest item in train.")
     exact: bool
 
 
-class Refused(BaseModel):
+class UnreadableItem(BaseModel):
+    """An item that the service would refuse, and why."""
+
     path: str
     reason: str
 
 
 class Audit(BaseModel):
+    """The result of `evenhand audit`."""
+
     data: str
     kind: Kind
     items: int
     splits_given: bool = Field(description="If not, the splits are those that `train` would make.")
-    splits: dict[str, Split]
-    leaked: dict[str, Leaks]
+    splits: dict[str, SplitCounts]
+    leaked: dict[str, LeakCounts]
     test_in_validation: int = Field(description="Further test items, leaked by validation alone.")
     redundant: int = Field(description="Copies beyond the first of each item.")
     near_duplicates: int = Field(description="Items beyond the first that are alike, not the same.")
-    conflicting: int = Field(description="Sets of twins with more than one label.")
+    conflicting: int = Field(description="Sets of exact duplicates with more than one label.")
     blank: int
     unreadable: int
     findings: list[str]
     notes: list[str]
-    leaked_items: list[Leak]
+    leaked_items: list[LeakedItem]
     conflicting_items: list[list[str]]
     blank_items: list[str]
-    unreadable_items: list[Refused]
+    unreadable_items: list[UnreadableItem]
 
     def __str__(self) -> str:
         splits = self.splits.values()

@@ -14,11 +14,12 @@ from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.names import commonest_spellings, name_key
 
 Kind = Literal["image", "speech", "text"]
-Rows = slice | NDArray[np.intp] | NDArray[np.bool_]
+RowSelection = slice | NDArray[np.intp] | NDArray[np.bool_]
+RowIndices = NDArray[np.intp]
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
-SPELLINGS = {
+SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval", "publictest"), VALIDATION),
     **dict.fromkeys(("test", "testing", "privatetest"), TEST),
@@ -27,11 +28,13 @@ SPELLINGS = {
 
 def split_named(name: str) -> int | None:
     """The split that a folder or a cell names, such as `val`, `Test` or `training_set`."""
-    return SPELLINGS.get(re.sub(r"_|(set|data|images)$", "", name_key(name)))
+    return SPLIT_SPELLINGS.get(re.sub(r"_|(set|data|images)$", "", name_key(name)))
 
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
+    """Labelled items that are not decoded yet, with their splits, groups and subjects."""
+
     source: Path
     kind: Kind
     classes: tuple[str, ...]
@@ -54,15 +57,15 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Rows) -> "Dataset":
+    def __getitem__(self, rows: RowSelection) -> "Dataset":
         return replace(
             self,
             labels=self.labels[rows],
             splits=self.splits[rows],
             paths=self.paths[rows],
             keys=self.keys[rows],
-            groups={name: take(column, rows) for name, column in self.groups.items()},
-            subjects=None if self.subjects is None else take(self.subjects, rows),
+            groups={name: take_rows(column, rows) for name, column in self.groups.items()},
+            subjects=None if self.subjects is None else take_rows(self.subjects, rows),
         )
 
     def read(self, row: int) -> bytes:
@@ -77,11 +80,11 @@ class Dataset:
         return bool((self.splits != MISSING).any())
 
 
-def take(column: Categorical, rows: Rows) -> Categorical:
+def take_rows(column: Categorical, rows: RowSelection) -> Categorical:
     return Categorical(column.codes[rows], column.values)
 
 
-def encode(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+def encode_labels(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
     """The classes, sorted and each in its commonest spelling, and every name's index."""
     spellings = commonest_spellings(Counter(names))
     classes = tuple(sorted(set(spellings.values())))

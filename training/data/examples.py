@@ -1,30 +1,38 @@
-"""Decoded items, ready for a network or an engine."""
+"""Runs the service's decoder over a data set, and holds the arrays that it gives."""
 
 import math
+import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from tqdm import tqdm
 
 from evenhand.core.categorical import Categorical
 from evenhand.core.errors import BadInput
 from evenhand.core.prediction_log import PredictionLog
+from evenhand.service.inputs.decoded import Decoded
+from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.kinds import InputSpec
-from evenhand.training.data.dataset import Dataset, Rows, take
-from evenhand.training.data.decoding import decode_chunks
+from evenhand.training.data.dataset import Dataset, RowSelection, take_rows
 
 if TYPE_CHECKING:
     from evenhand.service.model.engine import Engine
 
 IN_MEMORY_BYTES = 256 * 2**20
 BATCH = 64
+DECODE_CHUNK = 256
+DECODE_THREADS = min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True, slots=True)
 class Examples:
+    """Decoded items with their labels and groups, ready for a network or an engine."""
+
     classes: tuple[str, ...]
     arrays: NDArray[Any]
     """In memory, or mapped from a temporary file when large."""
@@ -34,7 +42,7 @@ class Examples:
     subject: NDArray[np.uint64] | None
     usable: NDArray[np.bool_]
     leaked: NDArray[np.bool_]
-    """True where the training data holds a twin or a near-duplicate."""
+    """True where the training data holds an exact or a near duplicate."""
     paths: NDArray[np.object_]
     rows: NDArray[np.intp]
     """Each item's place in the data set that was decoded."""
@@ -42,7 +50,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Rows) -> "Examples":
+    def __getitem__(self, rows: RowSelection) -> "Examples":
         chosen = np.arange(len(self))[rows]
         arrays = allocate((len(chosen), *self.arrays.shape[1:]), self.arrays.dtype)
         for start in range(0, len(chosen), BATCH):
@@ -51,7 +59,7 @@ class Examples:
             self,
             arrays=arrays,
             labels=self.labels[rows],
-            groups={name: take(column, rows) for name, column in self.groups.items()},
+            groups={name: take_rows(column, rows) for name, column in self.groups.items()},
             subject=None if self.subject is None else self.subject[rows],
             usable=self.usable[rows],
             leaked=self.leaked[rows],
@@ -73,11 +81,41 @@ class Examples:
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros; past `IN_MEMORY_BYTES` they lie in a nameless file in `TMPDIR`."""
+    """An array of zeros. One larger than `IN_MEMORY_BYTES` is mapped from a file in `TMPDIR`."""
     if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES:
         return np.zeros(shape, dtype)
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def decode_chunks(
+    dataset: Dataset, spec: InputSpec, *, title: str
+) -> Iterator[list[Decoded | BadInput]]:
+    """Every item in order, a chunk at a time. One that the service refuses gives its error."""
+    if spec.kind != dataset.kind:
+        raise BadInput(f"the model takes {spec.kind}, but {dataset.source} holds {dataset.kind}")
+
+    decoder = decoder_for(spec)
+
+    def decode(row: int) -> Decoded | BadInput:
+        try:
+            return decoder.decode(dataset.read(row))
+        except BadInput as refusal:
+            return type(refusal)(refusal.message)  # without the traceback, which holds the file
+
+    def is_quick(row: int) -> bool:
+        try:
+            return decoder.is_quick(dataset.read(row))
+        except BadInput:
+            return True
+
+    bar = tqdm(desc=title, total=len(dataset), unit=" items", delay=1, leave=False, disable=None)
+    with bar, ThreadPoolExecutor(DECODE_THREADS) as pool:
+        for start in range(0, len(dataset), DECODE_CHUNK):
+            rows = range(start, min(start + DECODE_CHUNK, len(dataset)))
+            # Threads pay only where the decoder spends its time outside Python.
+            yield list(map(decode, rows) if is_quick(start) else pool.map(decode, rows))
+            bar.update(len(rows))
 
 
 def decode(
@@ -88,7 +126,7 @@ def decode(
     kept = np.zeros(len(dataset), bool)
     usable: list[bool] = []
     measured: dict[str, list[str]] = {}
-    chunks = decode_chunks(dataset, spec, doing="Decoding")
+    chunks = decode_chunks(dataset, spec, title="Decoding")
     for row, item in enumerate(item for chunk in chunks for item in chunk):
         if not isinstance(item, BadInput):
             arrays[len(usable)] = item.array

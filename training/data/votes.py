@@ -1,4 +1,4 @@
-"""How several people labelled each training item, from a table such as FER+'s."""
+"""Reads soft labels: how several raters labelled each training item, in a table like FER+'s."""
 
 import sys
 from pathlib import Path

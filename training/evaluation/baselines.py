@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from evenhand.core.metrics import figures
 from evenhand.service.inputs.text import BUCKETS
 from evenhand.training.data.examples import BATCH, Examples
-from evenhand.training.evaluation.result import Scores
+from evenhand.training.evaluation.result import ScoreSummary
 
 SIDE = 24
 TREE_TERMS = 2_000
@@ -27,7 +27,7 @@ TREE_CELLS = 65_536
 """Leaves times classes in a tree, which bounds the forest's memory."""
 
 
-def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
+def baselines(train: Examples, test: Examples) -> dict[str, ScoreSummary]:
     if len(np.unique(train.labels)) < 2:
         return {}
     linear = OneVsRestClassifier(LogisticRegression(class_weight="balanced", max_iter=100))
@@ -40,7 +40,7 @@ def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
         random_state=0,
     )
     if train.arrays.ndim == 2:
-        known, held_out = _terms(train), _terms(test)
+        known, held_out = _term_matrix(train), _term_matrix(test)
         counts = known.getnnz(axis=0)
         order = np.argsort(-counts, kind="stable")
         repeated, commonest = order[: max((counts > 1).sum(), 1)], order[:TREE_TERMS]
@@ -49,7 +49,7 @@ def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
             "extra trees": (trees, known[:, commonest], held_out[:, commonest]),
         }
     else:
-        cells = _cells(train), _cells(test)
+        cells = _pooled_pixels(train), _pooled_pixels(test)
         runs = {
             "logistic regression": (make_pipeline(StandardScaler(), linear), *cells),
             "extra trees": (trees, *cells),
@@ -60,11 +60,11 @@ def baselines(train: Examples, test: Examples) -> dict[str, Scores]:
             model.fit(known, train.labels)
         scores = np.zeros((len(test), len(test.classes)), np.float32)
         scores[np.arange(len(test)), model.predict(held_out)] = 1
-        results[name] = Scores.of(figures(test.log(scores)))
+        results[name] = ScoreSummary.of(figures(test.log(scores)))
     return results
 
 
-def _cells(examples: Examples) -> Any:
+def _pooled_pixels(examples: Examples) -> Any:
     """Means over blocks of pixels, one row an item."""
     blocks = []
     for start in range(0, len(examples), BATCH):
@@ -77,7 +77,7 @@ def _cells(examples: Examples) -> Any:
     return np.concatenate(blocks)
 
 
-def _terms(examples: Examples) -> Any:
+def _term_matrix(examples: Examples) -> Any:
     rows, places = np.nonzero(examples.arrays)
     cells = (np.ones(len(rows), np.float32), (rows, examples.arrays[rows, places]))
     return csr_matrix(cells, shape=(len(examples), BUCKETS))

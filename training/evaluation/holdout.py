@@ -1,4 +1,4 @@
-"""The items of a data set that are a fair test of some models."""
+"""Chooses the items of a data set that are a fair test of some models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,42 +14,44 @@ from evenhand.core.names import class_index
 from evenhand.service.model.artefact import Artefact, Manifest
 from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
 from evenhand.training.data.duplicates import find_duplicates
-from evenhand.training.data.prepared import recorded
+from evenhand.training.data.prepared import seen_in_split
+from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.readers.layouts import open_dataset
 from evenhand.training.data.readers.merge import merge as merge_classes
 from evenhand.training.data.splits import make_splits
-from evenhand.training.data.survey import survey
 
-TRAINING_DATA = 0.25
+MIN_SEEN_SHARE = 0.25
 """A data set is the one that a model was trained on when it saw this share of the items."""
 
 
 @dataclass(frozen=True, slots=True)
 class Holdout:
+    """The items to score a model on, with those marked that leak from its training data."""
+
     split: str
     dataset: Dataset
     exact: NDArray[np.bool_]
-    """True for an item with a twin in the data set's train split or a model's training data."""
+    """True where the train split or a model's training data holds an exact duplicate."""
     near: NDArray[np.bool_]
     train: Dataset
 
     @classmethod
     def of(cls, dataset: Dataset, models: Sequence[Artefact], *, split: str | None = None) -> Self:
         """By default the test split; all of a data set that has none and is new to the models."""
-        surveyed = survey(dataset)
-        duplicates = find_duplicates(dataset, surveyed)
-        seen = np.any([recorded(model.folder, TRAIN, surveyed) for model in models], axis=0)
+        profile = profile_dataset(dataset)
+        duplicates = find_duplicates(dataset, profile)
+        seen = np.any([seen_in_split(model.folder, TRAIN, profile) for model in models], axis=0)
         splits = np.maximum(dataset.splits, TRAIN) if dataset.has_splits else dataset.splits
-        if (splits <= TRAIN).all() and seen.mean() >= TRAINING_DATA:
+        if (splits <= TRAIN).all() and seen.mean() >= MIN_SEEN_SHARE:
             # The split that `train` made, even if the data has grown or the options differ.
-            validated = recorded(models[0].folder, VALIDATION, surveyed)
+            validated = seen_in_split(models[0].folder, VALIDATION, profile)
             splits = np.select([seen, validated], [TRAIN, VALIDATION], TEST).astype(np.int8)
         elif split in SPLITS:
-            splits = make_splits(dataset, surveyed, duplicates)
+            splits = make_splits(dataset, profile, duplicates)
         if split is None:
             split = next((SPLITS[s] for s in (TEST, VALIDATION) if (splits == s).any()), "all")
         rows = np.ones(len(dataset), bool) if split == "all" else splits == SPLITS.index(split)
-        if not (rows & surveyed.readable).any():
+        if not (rows & profile.readable).any():
             raise BadInput(f"{dataset.source} has no item that can be read in the split {split}")
         exact, near = duplicates.leaks(seen if split == "all" else seen | (splits == TRAIN))
         if dataset.subjects is not None and not dataset.has_splits:
@@ -63,7 +65,7 @@ class Holdout:
         return self.exact | self.near
 
 
-def open_for(
+def open_for_model(
     manifest: Manifest,
     data: Path | Sequence[Path],
     *,

@@ -27,7 +27,7 @@ def paired_bootstrap(
     *,
     alpha: float,
 ) -> float:
-    """The fall that chance exceeds with probability `alpha`.
+    """The fall in a figure that chance exceeds with probability `alpha`.
 
     The figure is the `summary`, `np.mean` or `np.min`, of the accuracies in `cells`, which are
     classes or groups. A row whose cell is `MISSING` counts in none.

@@ -7,10 +7,12 @@ from pydantic import BaseModel, Field
 
 from evenhand.core.metrics import Figures, Performance, Rate
 from evenhand.core.text_table import percent, text_table
-from evenhand.training.audit.result import Leaks
+from evenhand.training.audit.result import LeakCounts
 
 
-class Scores(BaseModel):
+class ScoreSummary(BaseModel):
+    """A model's accuracy, balanced accuracy and recall by class, on one set of items."""
+
     rows: int
     accuracy: float
     balanced_accuracy: float
@@ -35,21 +37,23 @@ class Scores(BaseModel):
         return [f"{self.rows:,}", percent(self.accuracy), percent(self.balanced_accuracy), worst]
 
 
-class Band(BaseModel):
-    """The predictions whose confidence lies in one tenth of the scale."""
+class ConfidenceBin(BaseModel):
+    """One bin of a reliability diagram: the predictions in one tenth of the confidence scale."""
 
     confidence: float
     accuracy: Rate
 
 
-class Calibration(BaseModel):
+class CalibrationFigures(BaseModel):
+    """How well confidence matches accuracy: expected calibration error, log loss and bins."""
+
     expected_error: float = Field(description="Mean distance of confidence from accuracy.")
     log_loss: float
-    bands: list[Band]
+    bands: list[ConfidenceBin]
 
 
-class Uncertainty(BaseModel):
-    """Monte Carlo dropout. Entropy and disagreement are in nats."""
+class DropoutUncertainty(BaseModel):
+    """A network's uncertainty under Monte Carlo dropout. Entropy and disagreement are in nats."""
 
     rows: int
     passes: int
@@ -60,12 +64,16 @@ class Uncertainty(BaseModel):
     accuracy_of_surer_half: float
 
 
-class Merge(BaseModel):
+class SuggestedMerge(BaseModel):
+    """Two classes that the model confuses in both directions."""
+
     classes: tuple[str, str]
     confusion: float = Field(description="0 if they are never confused, 0.5 if by a coin's toss.")
 
 
 class Evaluation(BaseModel):
+    """The result of `evenhand evaluate`."""
+
     model: str
     data: str
     split: str
@@ -74,20 +82,20 @@ class Evaluation(BaseModel):
     accuracy: float
     balanced_accuracy: float
     recall: dict[str, float]
-    leaked: Leaks
-    leak_free: Scores | None = Field(description="Without the leaked items, if any are left.")
+    leaked: LeakCounts
+    leak_free: ScoreSummary | None = Field(description="Without the leaked items, if any are left.")
     figures: Figures
-    calibration: Calibration
-    suggested_merges: list[Merge]
-    uncertainty: Uncertainty | None = None
-    conditions: dict[str, Scores] = Field({}, description="Under dark, glare and blur.")
-    baselines: dict[str, Scores] = {}
+    calibration: CalibrationFigures
+    suggested_merges: list[SuggestedMerge]
+    uncertainty: DropoutUncertainty | None = None
+    conditions: dict[str, ScoreSummary] = Field({}, description="Under dark, glare and blur.")
+    baselines: dict[str, ScoreSummary] = {}
     notes: list[str]
 
     @property
-    def scores(self) -> dict[str, Scores]:
+    def scores(self) -> dict[str, ScoreSummary]:
         """Every row of the headline table."""
-        rows = {"as served": Scores.of(self.figures)}
+        rows = {"as served": ScoreSummary.of(self.figures)}
         if self.leak_free and self.leak_free.rows < self.rows:
             rows["without leaked items"] = self.leak_free
         return rows | self.conditions | self.baselines
@@ -109,7 +117,7 @@ class Evaluation(BaseModel):
             text_table(
                 ["class", "items", "recall", "precision"],
                 *(
-                    [name, f"{c.recall.rows if c.recall else 0:,}", *map(ranged, rates)]
+                    [name, f"{c.recall.rows if c.recall else 0:,}", *map(_with_interval, rates)]
                     for name, c in figures.classes.items()
                     for rates in [(c.recall, c.precision)]
                 ),
@@ -117,7 +125,7 @@ class Evaluation(BaseModel):
         ]
         for attribute, compared in figures.attributes.items():
             rows = (
-                [name, f"{g.labels:,}", ranged(g.accuracy), percent(g.balanced_accuracy)]
+                [name, f"{g.labels:,}", _with_interval(g.accuracy), percent(g.balanced_accuracy)]
                 for name, g in sorted(compared.groups.items())
             )
             parts.append(text_table([attribute, "items", "accuracy", "balanced"], *rows))
@@ -132,7 +140,7 @@ class Evaluation(BaseModel):
         return "\n\n".join([*parts, *self.notes])
 
 
-def ranged(rate: Rate | None) -> str:
+def _with_interval(rate: Rate | None) -> str:
     if rate is None:
         return "–"
     return f"{rate.estimate:.1%} ({100 * rate.lower:.1f}–{100 * rate.upper:.1f})"

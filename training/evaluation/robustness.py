@@ -1,4 +1,4 @@
-"""Accuracy when the camera lets the model down: in the dark, under glare and out of focus."""
+"""Accuracy on corrupted pictures: in the dark, under glare and out of focus."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,18 +14,18 @@ from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
 from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.examples import allocate, decode, predictions
-from evenhand.training.evaluation.result import Scores
+from evenhand.training.evaluation.result import ScoreSummary
 
-Pixels = NDArray[np.float32]
+FloatImage = NDArray[np.float32]
 
-CONDITIONS: dict[str, Callable[[Pixels], NDArray[np.floating]]] = {
+CORRUPTIONS: dict[str, Callable[[FloatImage], NDArray[np.floating]]] = {
     "dark": lambda pixels: pixels / 4,
     "glare": lambda pixels: pixels * 2,
     "blur": lambda pixels: gaussian_filter(pixels, min(pixels.shape[:2]) / 24, axes=(0, 1)),
 }
 
 
-def under_conditions(artefact: Artefact, dataset: Dataset) -> dict[str, Scores]:
+def scores_under_corruptions(artefact: Artefact, dataset: Dataset) -> dict[str, ScoreSummary]:
     """Empty for a model that does not take pictures."""
     spec = artefact.manifest.input
     if not isinstance(spec, ImageInput):
@@ -34,9 +34,11 @@ def under_conditions(artefact: Artefact, dataset: Dataset) -> dict[str, Scores]:
     examples = decode(dataset, spec.model_copy(update={"equalise": False}))
     engine, scores = Engine(artefact), {}
     arrays = allocate(examples.arrays.shape, np.uint8)
-    for name, alter in CONDITIONS.items():
+    for name, alter in CORRUPTIONS.items():
         for row, pixels in enumerate(examples.arrays):
             altered = alter(pixels.astype(np.float32)).round().clip(0, 255).astype(np.uint8)
             arrays[row] = equalised(altered) if spec.equalise else altered
-        scores[name] = Scores.of(figures(predictions(engine, replace(examples, arrays=arrays))))
+        scores[name] = ScoreSummary.of(
+            figures(predictions(engine, replace(examples, arrays=arrays)))
+        )
     return scores

@@ -10,17 +10,23 @@ from evenhand.core.metrics import Figures, figures
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
-from evenhand.training.audit.result import Leaks
+from evenhand.training.audit.result import LeakCounts
 from evenhand.training.data.examples import Examples, decode, predictions
 from evenhand.training.evaluation.holdout import Holdout
-from evenhand.training.evaluation.result import Band, Calibration, Evaluation, Merge, Scores
-from evenhand.training.evaluation.uncertainty import uncertainty
+from evenhand.training.evaluation.mc_dropout import dropout_uncertainty
+from evenhand.training.evaluation.result import (
+    CalibrationFigures,
+    ConfidenceBin,
+    Evaluation,
+    ScoreSummary,
+    SuggestedMerge,
+)
 
-BANDS = 10
-CONFUSED = 0.2
+BINS = 10
+MIN_CONFUSION = 0.2
 """From this share of confusions between two classes, a merge is suggested."""
-EACH_WAY = 0.05
-MIN_TO_MERGE = 20
+MIN_CONFUSION_EACH_WAY = 0.05
+MIN_ROWS_TO_MERGE = 20
 
 
 def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, PredictionLog]:
@@ -30,40 +36,44 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Predicti
         raise BadInput(f"{artefact.manifest.tag} refuses every item of {dataset.source}")
     log = predictions(Engine(artefact), examples)
     overall = figures(log)
-    scores = Scores.of(overall)
+    scores = ScoreSummary.of(overall)
     evaluation = Evaluation(
         model=artefact.manifest.tag,
         data=dataset.name,
         split=holdout.split,
         refused=len(dataset) - len(examples),
         **dict(scores),
-        leaked=Leaks(exact=holdout.exact.sum(), near=holdout.near.sum()),
-        leak_free=None if examples.leaked.all() else Scores.of(figures(log[~examples.leaked])),
+        leaked=LeakCounts(exact=holdout.exact.sum(), near=holdout.near.sum()),
+        leak_free=None
+        if examples.leaked.all()
+        else ScoreSummary.of(figures(log[~examples.leaked])),
         figures=overall,
         calibration=calibration(log),
         suggested_merges=suggest_merges(overall),
-        uncertainty=uncertainty(artefact, examples),
+        uncertainty=dropout_uncertainty(artefact, examples),
         notes=[*dataset.notes, *_caveats(holdout, examples, scores)],
     )
     return evaluation, log
 
 
-def calibration(log: PredictionLog) -> Calibration:
+def calibration(log: PredictionLog) -> CalibrationFigures:
     assert log.scores is not None and log.label is not None
     confidence = log.scores.max(axis=1)
     ungrouped = replace(log, groups={})
-    tenth = np.minimum(confidence * BANDS, BANDS - 1).astype(int)
-    bands = [
-        Band(confidence=confidence[rows].mean(), accuracy=figures(ungrouped[rows]).accuracy)
-        for rows in (tenth == band for band in np.unique(tenth))
+    bin_of_row = np.minimum(confidence * BINS, BINS - 1).astype(int)
+    bins = [
+        ConfidenceBin(
+            confidence=confidence[rows].mean(), accuracy=figures(ungrouped[rows]).accuracy
+        )
+        for rows in (bin_of_row == number for number in np.unique(bin_of_row))
     ]
-    off = sum(abs(b.confidence - b.accuracy.estimate) * b.accuracy.rows for b in bands)
+    distance = sum(abs(b.confidence - b.accuracy.estimate) * b.accuracy.rows for b in bins)
     of_truth = log.scores[np.arange(len(log)), log.label]
     log_loss = -np.log(np.maximum(of_truth, 1e-7)).mean()
-    return Calibration(expected_error=off / len(log), log_loss=log_loss, bands=bands)
+    return CalibrationFigures(expected_error=distance / len(log), log_loss=log_loss, bands=bins)
 
 
-def suggest_merges(figures: Figures) -> list[Merge]:
+def suggest_merges(figures: Figures) -> list[SuggestedMerge]:
     """Pairs of classes that are taken for each other, the worst first, each class in one pair.
 
     A small class that is swallowed by a large one wants balancing and not merging, so the
@@ -72,24 +82,24 @@ def suggest_merges(figures: Figures) -> list[Merge]:
     shares = {
         name: {predicted: count / total for predicted, count in row.items()}
         for name, row in figures.confusion.items()
-        if (total := sum(row.values())) >= MIN_TO_MERGE
+        if (total := sum(row.values())) >= MIN_ROWS_TO_MERGE
     }
     pairs = []
     for a, b in combinations(sorted(shares), 2):
         crossed = shares[a].get(b, 0), shares[b].get(a, 0)
-        if min(crossed) >= EACH_WAY:
+        if min(crossed) >= MIN_CONFUSION_EACH_WAY:
             confusion = sum(crossed) / (sum(crossed) + shares[a].get(a, 0) + shares[b].get(b, 0))
-            pairs.append(Merge(classes=(a, b), confusion=confusion))
-    merges: list[Merge] = []
+            pairs.append(SuggestedMerge(classes=(a, b), confusion=confusion))
+    merges: list[SuggestedMerge] = []
     taken: set[str] = set()
     for pair in sorted(pairs, key=lambda pair: -pair.confusion):
-        if pair.confusion >= CONFUSED and taken.isdisjoint(pair.classes):
+        if pair.confusion >= MIN_CONFUSION and taken.isdisjoint(pair.classes):
             merges.append(pair)
             taken.update(pair.classes)
     return merges if len(figures.classes) > 2 else []
 
 
-def _caveats(holdout: Holdout, examples: Examples, scores: Scores) -> list[str]:
+def _caveats(holdout: Holdout, examples: Examples, scores: ScoreSummary) -> list[str]:
     notes = []
     if holdout.leaked.any():
         notes.append(

@@ -15,7 +15,9 @@ FORMAT = 1
 VERDICT_FILE = "verdict.json"
 
 
-class Comparison(BaseModel):
+class GateComparison(BaseModel):
+    """One metric of a model beside its predecessor's, and the fall that chance explains."""
+
     figure: str
     value: float
     against: float
@@ -37,7 +39,9 @@ class Comparison(BaseModel):
         ]
 
 
-class Verdict(BaseModel):
+class GateVerdict(BaseModel):
+    """The result of `evenhand gate`: whether a model may be released, and why not."""
+
     format: int = Field(FORMAT, le=FORMAT)
     model: str
     against: str | None
@@ -50,7 +54,7 @@ class Verdict(BaseModel):
     accuracy: float
     balanced_accuracy: float
     recall: dict[str, float]
-    comparisons: list[Comparison]
+    comparisons: list[GateComparison]
     notes: list[str]
 
     def __str__(self) -> str:
@@ -67,7 +71,7 @@ class Verdict(BaseModel):
         return "\n".join([*parts, *(f"- {reason}" for reason in self.reasons)])
 
 
-def keep(artefact: Artefact, verdict: Verdict) -> None:
+def save_verdict(artefact: Artefact, verdict: GateVerdict) -> None:
     """The latest verdict replaces any before it."""
     file = _file(artefact)
     draft = file.with_suffix(f".{os.getpid()}")
@@ -79,11 +83,11 @@ def keep(artefact: Artefact, verdict: Verdict) -> None:
         raise BadInput(f"the verdict cannot be kept in {file.parent}: {error.strerror}") from None
 
 
-def verdict_of(artefact: Artefact) -> Verdict | None:
+def load_verdict(artefact: Artefact) -> GateVerdict | None:
     """None for a model that has not been through the gate."""
     file = _file(artefact)
     try:
-        return Verdict.model_validate_json(file.read_bytes())
+        return GateVerdict.model_validate_json(file.read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Make a network's scores mean what they say, on validation data."""
+"""Calibrates a network's probabilities on validation data."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,13 @@ def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> Calibra
     validation set with no mistakes does not make every score 0 or 1.
     """
     rows = np.arange(len(labels))
-    doubt = 1 / (len(labels) + 2)
+    smoothing = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
         log_scores = log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)
-        return float(-(1 - doubt) * log_scores[rows, labels].mean() - doubt * log_scores.mean())
+        return float(
+            -(1 - smoothing) * log_scores[rows, labels].mean() - smoothing * log_scores.mean()
+        )
 
     found = minimize_scalar(loss, bounds=np.log(TEMPERATURES), method="bounded")
     return Calibration(temperature=round(float(np.exp(found.x)), 4))

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +24,16 @@ from evenhand.service.model.artefact import (
     Provenance,
 )
 from evenhand.service.model.engine import Engine
-from evenhand.training.data import Dataset, Examples, Prepared, predictions
+from evenhand.training.data import Dataset, Examples, PreparedSplits, predictions
 from evenhand.training.export.calibration import calibrate
 from evenhand.training.export.litert import convert
-from evenhand.training.export.quantisation import harm
+from evenhand.training.export.quantisation import int8_degradation
 
 RANGE_SAMPLES = 500
 
 
-class Stored(BaseModel):
-    """What `train` and `import` report. The figures are the served engine's, on its reference."""
+class ExportResult(BaseModel):
+    """The result of `train` and `import`: the stored model, and its figures on its reference."""
 
     model: str
     precision: Precision
@@ -45,7 +45,7 @@ class Stored(BaseModel):
     recall: dict[str, float]
 
     @classmethod
-    def of(cls, artefact: Artefact) -> "Stored":
+    def of(cls, artefact: Artefact) -> Self:
         manifest, scored = artefact.manifest, figures(artefact.reference())
         return cls(
             model=manifest.tag,
@@ -74,19 +74,19 @@ def export(
     *,
     held_out: Examples,
     samples: NDArray[Any] | None,
-    trained_on: Prepared | None = None,
-) -> Stored:
+    trained_on: PreparedSplits | None = None,
+) -> ExportResult:
     """Store a new version of `manifest.name`. Without `samples`, int8 is not tried."""
     print("Exporting.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         network.save(folder / NETWORK_FILE)
         if trained_on:
-            trained_on.record(folder)
+            trained_on.save_digests(folder)
         artefact, reference = _int8_or_float(Artefact(folder, manifest), held_out, samples)
         artefact.save_reference(reference)
         artefact.manifest.save(folder)
-        return Stored.of(store.find(store.save(folder, manifest.name)))
+        return ExportResult.of(store.find(store.save(folder, manifest.name)))
 
 
 def provenance(dataset: Dataset, **splits: Examples) -> Provenance:
@@ -106,7 +106,9 @@ def provenance(dataset: Dataset, **splits: Examples) -> Provenance:
 def float_copy(artefact: Artefact, folder: Path) -> Artefact:
     """The same model on the float engine, to time against int8. It keeps its old reference."""
     shutil.copytree(artefact.folder, folder, dirs_exist_ok=True)
-    copy = _amended(replace(artefact, folder=folder), precision="float32", precision_reason="")
+    copy = _with_manifest_fields(
+        replace(artefact, folder=folder), precision="float32", precision_reason=""
+    )
     copy.engine_file.write_bytes(convert(folder, copy.manifest.input))
     copy.manifest.save(folder)
     return copy
@@ -115,35 +117,39 @@ def float_copy(artefact: Artefact, folder: Path) -> Artefact:
 def _int8_or_float(
     artefact: Artefact, held_out: Examples, samples: NDArray[Any] | None
 ) -> tuple[Artefact, PredictionLog]:
-    artefact, reference = _served(artefact, held_out, samples=None)
+    artefact, reference = _convert_and_calibrate(artefact, held_out, samples=None)
     if artefact.manifest.input.dtype != np.uint8:
-        return _amended(artefact, precision_reason="its inputs are words"), reference
+        return _with_manifest_fields(artefact, precision_reason="its inputs are words"), reference
     if samples is None:
-        return _amended(artefact, precision_reason="int8 was not tried"), reference
+        return _with_manifest_fields(artefact, precision_reason="int8 was not tried"), reference
     in_float = artefact.engine_file.read_bytes()
     drawn = np.random.default_rng(0).permutation(len(samples))[:RANGE_SAMPLES]
     try:
-        quantised, its_reference = _served(artefact, held_out, samples=samples[np.sort(drawn)])
-        harmed = harm(reference, its_reference)
+        quantised, its_reference = _convert_and_calibrate(
+            artefact, held_out, samples=samples[np.sort(drawn)]
+        )
+        degradation = int8_degradation(reference, its_reference)
     except BadInput:
-        harmed = "LiteRT cannot run it in int8"
-    if harmed:
+        degradation = "LiteRT cannot run it in int8"
+    if degradation:
         artefact.engine_file.write_bytes(in_float)
-        return _amended(artefact, precision_reason=harmed), reference
+        return _with_manifest_fields(artefact, precision_reason=degradation), reference
     changed = np.mean(reference.predicted != its_reference.predicted)
     reason = f"it changes {changed:.1%} of the predictions, at no cost beyond noise"
-    return _amended(quantised, precision_reason=reason), its_reference
+    return _with_manifest_fields(quantised, precision_reason=reason), its_reference
 
 
-def _served(
+def _convert_and_calibrate(
     artefact: Artefact, held_out: Examples, *, samples: NDArray[Any] | None
 ) -> tuple[Artefact, PredictionLog]:
     """Write the engine file, calibrate it, and give its predictions."""
     artefact.engine_file.write_bytes(convert(artefact.folder, artefact.manifest.input, samples))
-    logits = Engine(_amended(artefact, calibration=Calibration())).logits(held_out.arrays)
+    logits = Engine(_with_manifest_fields(artefact, calibration=Calibration())).logits(
+        held_out.arrays
+    )
     if not np.isfinite(logits).all():
         raise BadInput("the network gives outputs that are not numbers")
-    artefact = _amended(
+    artefact = _with_manifest_fields(
         artefact,
         precision="float32" if samples is None else "int8",
         calibration=calibrate(logits, held_out.labels),
@@ -151,5 +157,5 @@ def _served(
     return artefact, predictions(Engine(artefact), held_out)
 
 
-def _amended(artefact: Artefact, **fields: Any) -> Artefact:
+def _with_manifest_fields(artefact: Artefact, **fields: Any) -> Artefact:
     return replace(artefact, manifest=artefact.manifest.model_copy(update=fields))

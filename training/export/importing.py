@@ -1,4 +1,4 @@
-"""The `import` command: wrap a Keras model from elsewhere so that it takes pixels, gives logits."""
+"""Imports a Keras model trained elsewhere, wrapped so that it takes pixels and gives logits."""
 
 import math
 import sys
@@ -22,22 +22,22 @@ from evenhand.training.data import Dataset, Examples
 from evenhand.training.data.dataset import VALIDATION
 from evenhand.training.data.examples import decode
 from evenhand.training.evaluation.holdout import Holdout, labels_for
-from evenhand.training.export.exporting import Stored, export, provenance
-from evenhand.training.export.keras_file import load_foreign
-from evenhand.training.export.quantisation import beyond_noise
-from evenhand.training.export.scaling import USUAL, Scaling
+from evenhand.training.export.exporting import ExportResult, export, provenance
+from evenhand.training.export.keras_file import load_untrusted
+from evenhand.training.export.quantisation import significantly_better
+from evenhand.training.export.scaling import NAMED_SCALINGS, PixelScaling
 from evenhand.training.models.building import (
     are_probabilities,
-    cause,
     layers_within,
     logits_of,
+    short_reason,
     without_softmax,
 )
 from evenhand.training.models.input_choice import are_faces, sample_pictures
 
-TRIED_ON = 1000
+MAX_PROBE_ITEMS = 1000
 """The items on which scalings and orders of classes are compared."""
-CLEARLY = 0.01
+ALPHA = 0.01
 MIN_SCORE = 1e-12
 
 
@@ -55,12 +55,12 @@ def import_model(
     split: str | None = None,
     about: str = "",
     int8: bool = True,
-) -> Stored:
+) -> ExportResult:
     """Calibrate on the data set's validation split; else on its test split, or on all of it."""
     store.check_name(name)
     if dataset.kind != "image":
         raise BadInput(f"`import` takes models of pictures; {dataset.source} holds {dataset.kind}")
-    network = load_foreign(file)
+    network = load_untrusted(file)
     height, width, channels = _picture_shape(network, size)
     faces = are_faces(sample_pictures(dataset)) if faces is None else faces
     spec = ImageInput(height=height, width=width, channels=channels, equalise=equalise, faces=faces)
@@ -74,14 +74,14 @@ def import_model(
         data=provenance(dataset),
     )
     held_out = _held_out(dataset, manifest, split)
-    tried = held_out[np.random.default_rng(0).permutation(len(held_out))[:TRIED_ON]]
+    probe = held_out[np.random.default_rng(0).permutation(len(held_out))[:MAX_PROBE_ITEMS]]
 
     network = without_softmax(network)
     wrapped = {label: _wrapped(network, spec, scaling) for label, scaling in scalings.items()}
-    outputs = {label: logits_of(one, tried.arrays) for label, one in wrapped.items()}
-    scale = _clearly_best(outputs, tried, network, any_order=not classes)
+    outputs = {label: logits_of(one, probe.arrays) for label, one in wrapped.items()}
+    scale = _choose_scaling(outputs, probe, network, any_order=not classes)
     if not classes:
-        _check_order(outputs[scale], tried)
+        _check_order(outputs[scale], probe)
     network = wrapped[scale]
     if are_probabilities(outputs[scale]):  # from a softmax that is not the last layer
         logits = keras.ops.log(keras.ops.maximum(network.outputs[0], MIN_SCORE))
@@ -115,8 +115,8 @@ def _picture_shape(network: Any, size: int | None) -> tuple[int, int, Any]:
     return height, width, channels
 
 
-def _scalings(scale: str | None, channels: int, *, bgr: bool) -> dict[str, Scaling]:
-    named = {scale: Scaling.named(scale)} if scale else USUAL
+def _scalings(scale: str | None, channels: int, *, bgr: bool) -> dict[str, PixelScaling]:
+    named = {scale: PixelScaling.named(scale)} if scale else NAMED_SCALINGS
     named = {label: replace(one, bgr=bgr or one.bgr) for label, one in named.items()}
     if suited := {label: one for label, one in named.items() if one.suits(channels)}:
         return suited
@@ -149,7 +149,7 @@ def _held_out(dataset: Dataset, manifest: Manifest, split: str | None) -> Exampl
     return examples
 
 
-def _wrapped(network: Any, spec: ImageInput, scaling: Scaling) -> Any:
+def _wrapped(network: Any, spec: ImageInput, scaling: PixelScaling) -> Any:
     pixels = keras.Input(spec.shape)
     try:
         scaled = scaling(pixels)
@@ -157,24 +157,28 @@ def _wrapped(network: Any, spec: ImageInput, scaling: Scaling) -> Any:
             scaled = keras.layers.Reshape(spec.shape[:2] if rank == 3 else (-1,))(scaled)
         outputs = keras.layers.Flatten()(keras.tree.flatten(network(scaled))[0])
     except (ValueError, TypeError) as error:
-        raise BadInput(f"the model cannot take pictures of {spec.shape}: {cause(error)}") from None
-    if outputs.shape[1] == 1:  # One output speaks for the second of two classes.
+        raise BadInput(
+            f"the model cannot take pictures of {spec.shape}: {short_reason(error)}"
+        ) from None
+    if outputs.shape[1] == 1:  # A single output is the logit of the second of two classes.
         outputs = keras.ops.concatenate([outputs * -0.5, outputs * 0.5], axis=1)
     return keras.Model(pixels, outputs)
 
 
-def _clearly_best(
-    outputs: dict[str, NDArray[np.float32]], tried: Examples, network: Any, *, any_order: bool
+def _choose_scaling(
+    outputs: dict[str, NDArray[np.float32]], probe: Examples, network: Any, *, any_order: bool
 ) -> str:
     """The scaling that beats every other beyond noise. A wrong guess would serve a worse model."""
     if len(outputs) == 1:
         return next(iter(outputs))
     right = {}
     for label, logits in outputs.items():
-        order = _best_order(logits, tried) if any_order else np.arange(len(tried.classes))
-        right[label] = order[logits.argmax(axis=1)] == tried.labels
+        order = _best_order(logits, probe) if any_order else np.arange(len(probe.classes))
+        right[label] = order[logits.argmax(axis=1)] == probe.labels
     best = max(right, key=lambda label: right[label].sum())
-    rivals = [one for one in right if not beyond_noise(right[best], right[one], chance=CLEARLY)]
+    rivals = [
+        one for one in right if not significantly_better(right[best], right[one], alpha=ALPHA)
+    ]
     scored = ", ".join(f"{label} {hits.mean():.0%}" for label, hits in right.items())
     if "raw" in rivals and _scales_itself(network):
         best = "raw"
@@ -196,19 +200,19 @@ def _scales_itself(network: Any) -> bool:
     return False
 
 
-def _best_order(logits: NDArray[np.float32], tried: Examples) -> NDArray[np.intp]:
+def _best_order(logits: NDArray[np.float32], probe: Examples) -> NDArray[np.intp]:
     """The class for each output that makes the most predictions right."""
-    confusion = 0.5 * np.eye(len(tried.classes))  # An output that never wins stays where it is.
-    np.add.at(confusion, (logits.argmax(axis=1), tried.labels), 1)
+    confusion = 0.5 * np.eye(len(probe.classes))  # An output that never wins stays where it is.
+    np.add.at(confusion, (logits.argmax(axis=1), probe.labels), 1)
     return np.asarray(linear_sum_assignment(confusion, maximize=True)[1])
 
 
-def _check_order(logits: NDArray[np.float32], tried: Examples) -> None:
-    order, predicted = _best_order(logits, tried), logits.argmax(axis=1)
-    reordered, as_sorted = order[predicted] == tried.labels, predicted == tried.labels
-    if beyond_noise(reordered, as_sorted, chance=CLEARLY):
+def _check_order(logits: NDArray[np.float32], probe: Examples) -> None:
+    order, predicted = _best_order(logits, probe), logits.argmax(axis=1)
+    reordered, as_sorted = order[predicted] == probe.labels, predicted == probe.labels
+    if significantly_better(reordered, as_sorted, alpha=ALPHA):
         raise BadInput(
             f"the model's outputs seem not to be in sorted order: that gives {as_sorted.mean():.0%}"
-            f" accuracy, and --classes {','.join(tried.classes[c] for c in order)} gives "
+            f" accuracy, and --classes {','.join(probe.classes[c] for c in order)} gives "
             f"{reordered.mean():.0%}. Give --classes"
         )

@@ -1,4 +1,4 @@
-"""Load a Keras model from a stranger's file, without running anything that the file holds."""
+"""Loads a Keras model from an untrusted file, without running anything that the file holds."""
 
 import json
 import shutil
@@ -14,19 +14,25 @@ import h5py
 from evenhand.core.errors import BadInput
 from evenhand.core.suppress_stderr import suppress_stderr
 from evenhand.training.backend import keras
-from evenhand.training.models.building import cause, layers_within
+from evenhand.training.models.building import layers_within, short_reason
 
-CARRY_CODE = {"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
-READ_FILES = {"TextVectorization", "StringLookup", "IntegerLookup", "IndexLookup", "FeatureSpace"}
-SAVE_IT = 'save the whole model with `model.save("model.keras")`'
+LAYERS_WITH_CODE = {"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
+LAYERS_THAT_READ_FILES = {
+    "TextVectorization",
+    "StringLookup",
+    "IntegerLookup",
+    "IndexLookup",
+    "FeatureSpace",
+}
+HOW_TO_SAVE = 'save the whole model with `model.save("model.keras")`'
 
 
-def load_foreign(file: Path) -> Any:
+def load_untrusted(file: Path) -> Any:
     """A `.keras` or `.h5` model, known by its content, and made to compute in float32.
 
     Its layers are checked before Keras sees them, and Keras's own safe mode checks them again.
     """
-    suffix = _checked(file)
+    suffix = _inspect(file)
     with (
         tempfile.TemporaryDirectory() as folder,
         suppress_stderr(),
@@ -36,30 +42,30 @@ def load_foreign(file: Path) -> Any:
         try:
             network = keras.saving.load_model(copy, compile=False, safe_mode=True)
         except Exception as error:  # A damaged file fails in any layer's constructor.
-            raise BadInput(f"Keras cannot load {file}: {cause(error)}") from None
+            raise BadInput(f"Keras cannot load {file}: {short_reason(error)}") from None
     if not isinstance(network, keras.Model):
-        raise BadInput(f"{file} holds no model: {SAVE_IT}")
+        raise BadInput(f"{file} holds no model: {HOW_TO_SAVE}")
     for layer in (network, *layers_within(network)):
         if layer.dtype_policy.name.startswith("mixed"):
             layer.dtype_policy = "float32"
     return network
 
 
-def _checked(file: Path) -> str:
-    """The suffix that suits the file's content."""
+def _inspect(file: Path) -> str:
+    """Refuse a file with unsafe layers, and give the suffix that suits its content."""
 
     def check(entry: dict[str, Any]) -> dict[str, Any]:
-        if (name := str(entry.get("class_name"))) in CARRY_CODE:
+        if (name := str(entry.get("class_name"))) in LAYERS_WITH_CODE:
             raise BadInput(
                 f"{file} has a {name} layer, which holds code, and `import` runs none. Use "
                 "Keras's own layers in its place; if it scales pixels, drop it and give --scale"
             )
-        if name in READ_FILES:
+        if name in LAYERS_THAT_READ_FILES:
             raise BadInput(f"{file} has a {name} layer, and `import` takes models of pictures")
         return entry
 
     if file.is_dir():
-        raise BadInput(f"{file} is a folder, and a SavedModel cannot be imported: {SAVE_IT}")
+        raise BadInput(f"{file} is a folder, and a SavedModel cannot be imported: {HOW_TO_SAVE}")
     try:
         if h5py.is_hdf5(file):
             with h5py.File(file, "r") as hdf5:
@@ -70,7 +76,7 @@ def _checked(file: Path) -> str:
         return ".keras"
     except KeyError:
         raise BadInput(
-            f"{file} describes no network, so holds weights at most: {SAVE_IT}"
+            f"{file} describes no network, so holds weights at most: {HOW_TO_SAVE}"
         ) from None
     except (FileNotFoundError, PermissionError) as error:
         raise BadInput(f"cannot read {file}: {error.strerror}") from None

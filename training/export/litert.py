@@ -1,8 +1,7 @@
-"""A Keras network as a LiteRT file that takes the decoder's array as it is."""
+"""Converts a Keras network to a LiteRT file that takes the decoder's array as it is."""
 
 import multiprocessing
 import os
-import re
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -32,12 +31,13 @@ def _convert_in_tensorflow(folder: Path, spec: InputSpec, samples: NDArray[Any] 
 
 
 def _convert(folder: Path, spec: InputSpec, samples: NDArray[Any] | None) -> bytes:
-    from evenhand.training.models.building import cause, load_network
+    from evenhand.training.models.building import load_network, short_reason
 
     network = load_network(folder)
 
     import tensorflow as tf
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    from evenhand.training.tensorflow_internals import freeze_variables, unsupported_ops
 
     def serve(arrays: Any) -> Any:
         return network(tf.cast(arrays, network.inputs[0].dtype), training=False)
@@ -45,8 +45,7 @@ def _convert(folder: Path, spec: InputSpec, samples: NDArray[Any] | None) -> byt
     with suppress_stderr(), warnings.catch_warnings(action="ignore"):
         signature = tf.TensorSpec((1, *spec.shape), spec.dtype)
         traced = tf.function(serve, autograph=False).get_concrete_function(signature)
-        # The converter does not see Keras 3's variables, and would leave them unset.
-        frozen = convert_variables_to_constants_v2(traced)
+        frozen = freeze_variables(traced)
         converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
         if samples is not None:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -54,6 +53,6 @@ def _convert(folder: Path, spec: InputSpec, samples: NDArray[Any] | None) -> byt
         try:
             return bytes(converter.convert())
         except Exception as error:  # TensorFlow's ConverterError is not public.
-            lacking = re.findall(r"'tf\.(\w+)' op is neither", str(error))
-            why = f"it has no {', '.join(sorted(set(lacking)))}" if lacking else cause(error)
+            lacking = unsupported_ops(error)
+            why = f"it has no {', '.join(lacking)}" if lacking else short_reason(error)
             raise BadInput(f"LiteRT cannot run this network: {why}") from None

@@ -1,4 +1,4 @@
-"""How a network from elsewhere expects its pixels, and layers that make them so."""
+"""The pixel normalisation that an imported network expects, and layers that apply it."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from evenhand.training.backend import keras
 
 
 @dataclass(frozen=True, slots=True)
-class Scaling:
-    """`(pixel - mean) / std`, of pixels from 0 to 255, with one value or one for each channel."""
+class PixelScaling:
+    """Normalises pixels of 0 to 255 as `(pixel - mean) / std`, overall or for each channel."""
 
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
@@ -20,9 +20,9 @@ class Scaling:
     """Blue comes first, as in OpenCV; `mean` and `std` are then in that order too."""
 
     @classmethod
-    def named(cls, name: str) -> "Scaling":
-        """One of `USUAL`, or `MEAN/STD` such as `129.4/65.1` or `124,116,104/58,57,57`."""
-        return USUAL.get(name.casefold()) or cls._parsed(name)
+    def named(cls, name: str) -> "PixelScaling":
+        """One of `NAMED_SCALINGS`, or `MEAN/STD` such as `129.4/65.1` or `124,116,104/58,57,57`."""
+        return NAMED_SCALINGS.get(name.casefold()) or cls._parsed(name)
 
     @classmethod
     def _parsed(cls, text: str) -> Self:
@@ -32,7 +32,9 @@ class Scaling:
                 return cls(mean, std)
         except ValueError:
             pass
-        raise BadInput(f"--scale {text}: give {', '.join(USUAL)}, or MEAN/STD such as 129.4/65.1")
+        raise BadInput(
+            f"--scale {text}: give {', '.join(NAMED_SCALINGS)}, or MEAN/STD such as 129.4/65.1"
+        )
 
     def suits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels} and (channels == 3 or not self.bgr)
@@ -46,11 +48,11 @@ class Scaling:
         return keras.layers.Rescaling((1 / std).tolist(), (-mean / std).tolist())(pixels)
 
 
-USUAL = {
-    "raw": Scaling(),
-    "unit": Scaling(std=(255,)),
-    "signed": Scaling((127.5,), (127.5,)),
-    "torch": Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
-    "caffe": Scaling((103.939, 116.779, 123.68), bgr=True),
+NAMED_SCALINGS = {
+    "raw": PixelScaling(),
+    "unit": PixelScaling(std=(255,)),
+    "signed": PixelScaling((127.5,), (127.5,)),
+    "torch": PixelScaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "caffe": PixelScaling((103.939, 116.779, 123.68), bgr=True),
 }
 """0 to 255, 0 to 1, -1 to 1, and the two ImageNet modes of `keras.applications`."""

@@ -7,27 +7,29 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.training.recipe import Balance
-
-Rows = NDArray[np.intp]
+from evenhand.training.data.dataset import RowIndices
+from evenhand.training.recipe import BalanceMethod
 
 
 @dataclass(frozen=True, slots=True)
 class Balancing:
-    pools: tuple[Rows, ...]
+    """A plan for class imbalance: how rows are sampled, and how the loss is weighted."""
+
+    pools: tuple[RowIndices, ...]
+    """Sets of rows that are sampled separately: one for each class."""
     quotas: tuple[int, ...]
     """How many rows of each pool an epoch holds."""
     prior: NDArray[np.float32]
     """Each class's share of an epoch."""
     weights: NDArray[np.float32]
-    """Of each class's loss; they average 1 over an epoch."""
+    """The weight of each class's loss. They average 1 over an epoch."""
     offsets: NDArray[np.float32]
     """Added to the logits in the loss, and not when predicting."""
 
     def __len__(self) -> int:
         return sum(self.quotas)
 
-    def epoch(self, number: int, *, seed: int) -> Rows:
+    def epoch(self, number: int, *, seed: int) -> RowIndices:
         """Shuffled rows. No row comes twice until all of its pool have come once."""
         random = np.random.default_rng([seed, number])
         drawn = zip(self.pools, self.quotas, strict=True)
@@ -35,7 +37,7 @@ class Balancing:
             np.concatenate([np.resize(random.permutation(pool), quota) for pool, quota in drawn])
         )
 
-    def batches(self, size: int, *, seed: int, skip: int = 0) -> Iterator[Rows]:
+    def batches(self, size: int, *, seed: int, skip: int = 0) -> Iterator[RowIndices]:
         """Endless full batches, running on from epoch to epoch, after the first `skip`."""
         first, start = divmod(skip * size, len(self))
         waiting = self.epoch(first, seed=seed)[start:]
@@ -47,7 +49,12 @@ class Balancing:
 
 
 def balance(
-    labels: NDArray[np.int32], classes: int, *, method: Balance, seed: int, strength: float = 1.0
+    labels: NDArray[np.int32],
+    classes: int,
+    *,
+    method: BalanceMethod,
+    seed: int,
+    strength: float = 1.0,
 ) -> Balancing:
     """Every class must have a row.
 
@@ -55,7 +62,7 @@ def balance(
     - `oversample` gives each class an equal share of an epoch of the usual length.
     - `weights` weighs each class's loss by the inverse of its share.
     - `logit` adds the logarithm of each class's share to its logit in the loss, so that the
-      network itself learns the answer for level classes (Menon et al. 2021). A `strength` under
+      network itself learns the answer for balanced classes (Menon et al. 2021). A `strength` under
       1 scales that term, and so leaves the answer part of the way to the data's own class mix.
     """
     pools = [np.flatnonzero(labels == label) for label in range(classes)]

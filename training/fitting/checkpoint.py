@@ -1,4 +1,4 @@
-"""How far a fit has come, which weights are best so far, and a file to resume from."""
+"""A fit's checkpoint, the digest that says which run it belongs to, and model selection."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from evenhand.core.errors import BadInput
 from evenhand.service.model.artefact import DAMAGED_ARRAYS, FORMAT
 from evenhand.training.backend import Device, keras
 from evenhand.training.data import Examples
-from evenhand.training.fitting.distillation import Guidance
+from evenhand.training.models.user_nets import file_source, module_source
 from evenhand.training.recipe import Recipe
 
 CHECKPOINT_FILE = "checkpoint.npz"
@@ -24,6 +24,8 @@ Weights = list[NDArray[Any]]
 
 @dataclass(slots=True)
 class Checkpoint:
+    """How far a fit has come: its history, its best weights so far, and the state to resume."""
+
     run: str
     """A digest of the data and the recipe. Only the same run may resume."""
     file: Path | None = None
@@ -43,7 +45,8 @@ class Checkpoint:
             written, its_run, history, split = json.loads(head.item())
         except DAMAGED_ARRAYS:
             raise BadInput(f"{file} is damaged: delete it to start again") from None
-        if (written, its_run) != (FORMAT, run):
+        # A checkpoint that holds no digest of a builder's module is matched on the rest.
+        if written != FORMAT or its_run not in (run, run.rpartition("-")[2]):
             raise BadInput(
                 f"{file} is from other data, other options or another Evenhand: "
                 "delete it, or choose another --work folder"
@@ -56,8 +59,14 @@ class Checkpoint:
         for variable, value in zip(variables, self.state, strict=True):
             variable.assign(value)
 
+    def add_round(self, row: dict[str, float], network: Any) -> None:
+        """Record a round's figures, and the network's weights if they are the best so far."""
+        self.history.append({name: round(value, 5) for name, value in row.items()})
+        if best_round(self.history) == len(self.history) - 1:
+            self.best_weights = network.get_weights()
+
     def save(self, variables: Sequence[Any]) -> None:
-        """Whole or not at all, so that a kill at any moment leaves one to resume from."""
+        """Writes atomically, so that a kill at any moment leaves one to resume from."""
         if self.file is None:
             return
         head = json.dumps([FORMAT, self.run, self.history, len(self.best_weights)])
@@ -70,28 +79,46 @@ class Checkpoint:
 
 
 def run_digest(
-    train: Examples, validation: Examples, recipe: Recipe, device: Device, guidance: Guidance
+    train: Examples,
+    validation: Examples,
+    recipe: Recipe,
+    device: Device,
+    *,
+    teachers: Sequence[Any] = (),
+    votes: NDArray[np.float32] | None = None,
+    initial_weights: Sequence[NDArray[Any]] = (),
 ) -> str:
-    """Of all that decides a fit's course. Another card of the same precision may take it up."""
+    """A digest of everything that decides a fit's course.
+
+    Of the device it holds only the precision, so that another GPU may resume the fit. For
+    `--net MODULE:FUNCTION`, a digest that also covers the module comes first, before a `-`.
+    """
     digest = hashlib.sha256(f"{recipe!r} {keras.backend.backend()} {device.policy}".encode())
-    builder = Path((recipe.net or "").rpartition(":")[0])
-    digest.update(builder.read_bytes() if builder.is_file() else b"")
-    groups = [column.codes for column in train.groups.values()] if recipe.debias else []
-    arrays = train.arrays, train.labels, validation.arrays, validation.labels, *groups
-    for array in (*arrays, *guidance.arrays()):
+    digest.update(file_source(recipe.net))
+    arrays = [train.arrays, train.labels, validation.arrays, validation.labels]
+    arrays += [column.codes for column in train.groups.values()] if recipe.debias else []
+    arrays += [weights for teacher in teachers for weights in teacher.get_weights()]
+    arrays += [] if votes is None else [votes]
+    for array in (*arrays, *initial_weights):
         digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    run = digest.hexdigest()
+    if source := module_source(recipe.net):
+        digest.update(source)
+        return f"{digest.hexdigest()}-{run}"
+    return run
 
 
-def best(history: Sequence[dict[str, float]]) -> int:
+def best_round(history: Sequence[dict[str, float]]) -> int:
     return int(np.argmax([row["val_balanced_accuracy"] for row in history]))
 
 
-def to_keep(history: Sequence[dict[str, float]]) -> int:
-    """The last row, unless an earlier one's balanced accuracy is higher beyond noise.
+def select_round(history: Sequence[dict[str, float]]) -> int:
+    """The round whose weights to keep: the last, unless an earlier one is better beyond noise.
 
     The highest of many noisy scores is mostly luck. Keeping it would give a worse model, and a
     reference that promises more than live traffic can keep.
     """
-    lead = history[best(history)]["val_balanced_accuracy"] - history[-1]["val_balanced_accuracy"]
-    return best(history) if lead > history[-1]["val_noise"] else len(history) - 1
+    lead = (
+        history[best_round(history)]["val_balanced_accuracy"] - history[-1]["val_balanced_accuracy"]
+    )
+    return best_round(history) if lead > history[-1]["val_noise"] else len(history) - 1

@@ -1,4 +1,4 @@
-"""What `--debias` does: groups share each class more evenly, and their gap enters the loss."""
+"""What `--debias` does: resamples the groups within each class, and penalises their error gap."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,13 +18,15 @@ from evenhand.training.fitting.balancing import Balancing
 
 ops = keras.ops
 
-LEVELLING = 0.5
+GROUP_RESAMPLING = 0.5
 """Within a class, a group is drawn in proportion to its size to the power of 1 minus this."""
 MAX_GROUPS = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Debiasing:
+    """The sampling plan, logit offsets and loss term that narrow the gap between groups."""
+
     balancing: Balancing
     """Its pools are each class's groups. The classes keep the shares that `--balance` gave them."""
     groups: NDArray[np.int32]
@@ -33,7 +35,7 @@ class Debiasing:
     """Groups by classes; added to the logits in the loss, and not when predicting."""
 
     def adjusted(self, logits: Any, groups: Any) -> Any:
-        """Grant what the group alone says of the class, so that the network need not learn it."""
+        """Add the log prior of the row's group, so that the network need not learn it."""
         return logits + ops.take(ops.array(self.offsets), groups, axis=0)
 
     def gap(self, logits: Any, labels: Any, groups: Any) -> Any:
@@ -68,7 +70,7 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
     count = groups.max() + 1
     cells = [[pool[groups[pool] == group] for pool in balancing.pools] for group in range(count)]
     sizes = np.array([[len(cell) for cell in row] for row in cells])
-    shares = np.where(sizes > 0, sizes ** (1 - LEVELLING), 0)
+    shares = np.where(sizes > 0, sizes ** (1 - GROUP_RESAMPLING), 0)
     quotas = np.ceil(shares / shares.sum(axis=0) * balancing.quotas).astype(int)
     offsets = np.log((quotas + 1) / (quotas + 1).sum(axis=0))
     return Debiasing(

@@ -1,26 +1,66 @@
-"""What a fit learns from besides its labels."""
+"""Knowledge distillation (Hinton et al. 2015): loading the teachers, and the student's loss."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from evenhand.core.errors import BadInput
+from evenhand.service.inputs.kinds import InputSpec
+from evenhand.service.model import store
+from evenhand.service.model.artefact import Manifest
+from evenhand.training.backend import Device, keras
+from evenhand.training.fitting.fit_record import FitRecord
+from evenhand.training.models.building import layers_within, load_network
+from evenhand.training.models.input_choice import describe_input
+
+ops = keras.ops
+
+TEMPERATURE = 2.0
 
 
-@dataclass(frozen=True, slots=True)
-class Guidance:
-    teachers: Sequence[Any] = ()
-    votes: NDArray[np.float32] | None = None
-    """Training items by answers: each item's share of the votes."""
-    first_weights: Sequence[NDArray[Any]] = ()
+def load_teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: Device) -> Any:
+    """A frozen network from a work folder or the store, in the device's precision."""
+    about: FitRecord | Manifest
+    if Path(name).is_dir() and name != store.BUNDLED:
+        folder, about = Path(name), FitRecord.open(Path(name))
+    else:
+        artefact = store.find(name)
+        folder, about = artefact.folder, artefact.manifest
+    if about.classes != classes:
+        raise BadInput(f"the teacher {name} has other classes: {', '.join(about.classes)}")
+    if about.input != spec:
+        raise BadInput(
+            f"the teacher {name} takes {describe_input(about.input)}, not {describe_input(spec)}"
+        )
+    with device.in_use():
+        network = load_network(folder)
+    network.trainable = False
+    for layer in list(layers_within(network))[:-1]:
+        layer.dtype_policy = device.policy
+    return network
 
-    def arrays(self) -> Iterator[NDArray[Any]]:
-        """Every number in it, for a run's digest."""
-        for teacher in self.teachers:
-            yield from teacher.get_weights()
-        yield from () if self.votes is None else (self.votes,)
-        yield from self.first_weights
 
+def distillation_loss(
+    teachers: Sequence[Any], arrays: Any, logits: Any, *, mirror: bool, seed: Any
+) -> Any:
+    """T² · KL(teacher ‖ student) at temperature T, on the augmented batch that the student saw.
 
-LABELS_ALONE = Guidance()
+    The teachers share out the batch. The gradient is linear in a teacher's probabilities, so on
+    average it is that of their ensemble, at the cost of one teacher. For the same reason, where
+    pictures may be mirrored, the teachers see half of them so: both views are then averaged.
+    """
+    if mirror:
+        coins = keras.random.uniform((ops.shape(arrays)[0], 1, 1, 1), seed=seed)
+        arrays = ops.where(coins < 0.5, ops.flip(arrays, axis=2), arrays)
+    shards = [slice(first, None, len(teachers)) for first in range(len(teachers))]
+    teacher_logits = [
+        ops.cast(teacher(arrays[shard], training=False), "float32")
+        for teacher, shard in zip(teachers, shards, strict=True)
+    ]
+    log_teacher, log_student = (
+        ops.log_softmax(ops.concatenate(parts) / TEMPERATURE)
+        for parts in (teacher_logits, [logits[shard] for shard in shards])
+    )
+    log_teacher = ops.stop_gradient(log_teacher)
+    divergence = ops.sum(ops.exp(log_teacher) * (log_teacher - log_student), axis=1)
+    return TEMPERATURE**2 * ops.mean(divergence)

@@ -4,14 +4,13 @@ import math
 from typing import Any
 
 from evenhand.training.backend import Device, keras
-from evenhand.training.recipe import Schedule
-
-ops = keras.ops
+from evenhand.training.keras_internals import KernelMuon
+from evenhand.training.recipe import TrainingSchedule
 
 WARM_UP = 0.05
 
 
-def optimiser(schedule: Schedule, *, steps: int, device: Device) -> Any:
+def optimiser(schedule: TrainingSchedule, *, steps: int, device: Device) -> Any:
     warm_up = math.ceil(WARM_UP * steps)
     rate = keras.optimizers.schedules.CosineDecay(
         schedule.learning_rate / warm_up,
@@ -21,7 +20,7 @@ def optimiser(schedule: Schedule, *, steps: int, device: Device) -> Any:
     )
     decay = schedule.weight_decay
     if schedule.optimiser == "muon":
-        made = Muon(
+        made = KernelMuon(
             rate, weight_decay=decay, adam_weight_decay=decay, adam_beta_2=0.99, momentum=0.9
         )
     else:
@@ -29,21 +28,3 @@ def optimiser(schedule: Schedule, *, steps: int, device: Device) -> Any:
     made.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
     # Small gradients vanish in float16, which older GPUs use; bfloat16 has float32's range.
     return keras.optimizers.LossScaleOptimizer(made) if device.policy == "mixed_float16" else made
-
-
-class Muon(keras.optimizers.Muon):  # type: ignore[misc]
-    """Muon for the kernels of convolutions, and AdamW for the rest.
-
-    Muon steps along the orthogonal matrix nearest to the momentum, so that every filter learns at
-    one pace. Keras's own takes only matrices; this one reads a kernel as inputs × filters.
-    """
-
-    def _should_use_adamw(self, variable: Any) -> bool:
-        return len(variable.shape) < 3 or variable.shape[-1] == 1  # as a depthwise kernel has
-
-    def _muon_update_step(self, gradient: Any, variable: Any, rate: Any, momentum: Any) -> None:
-        self.assign(momentum, ops.add(gradient, momentum * self.momentum))
-        ahead = ops.reshape(ops.add(gradient, momentum * self.momentum), (-1, variable.shape[-1]))
-        step = self.zeropower_via_newtonschulz5(ahead, self.ns_steps)
-        as_adam = self.rms_rate * math.sqrt(max(ahead.shape))
-        self.assign_sub(variable, ops.reshape(rate * as_adam * step, variable.shape))

@@ -12,10 +12,15 @@ from evenhand.core.errors import BadInput
 from evenhand.service.inputs.kinds import InputSpec
 from evenhand.service.model.artefact import NETWORK_FILE
 from evenhand.training.backend import keras
-from evenhand.training.models.registry import Net
+from evenhand.training.keras_internals import remove_activation
+from evenhand.training.models.net import Net
 
 BATCH_BYTES = 2**19
-SQUASHING = keras.activations.softmax, keras.activations.log_softmax, keras.activations.sigmoid
+PROBABILITY_ACTIVATIONS = (
+    keras.activations.softmax,
+    keras.activations.log_softmax,
+    keras.activations.sigmoid,
+)
 
 
 def build(net: Net, spec: InputSpec, classes: int) -> Any:
@@ -31,7 +36,7 @@ def build(net: Net, spec: InputSpec, classes: int) -> Any:
         network = without_softmax(network)
         shapes = network.input_shape[1:], network.output_shape[1:]
     except Exception as error:  # A user's builder may raise anything.
-        raise BadInput(f"the net cannot be built for {spec.shape}: {cause(error)}") from None
+        raise BadInput(f"the net cannot be built for {spec.shape}: {short_reason(error)}") from None
     if shapes != (spec.shape, (classes,)):
         raise BadInput(f"the net must take {spec.shape} and give {classes} logits, not {shapes}")
     if any(map(_holds_code, (network, *layers_within(network)))):
@@ -47,11 +52,11 @@ def load_network(folder: Path) -> Any:
     try:
         return keras.saving.load_model(folder / NETWORK_FILE, compile=False, safe_mode=True)
     except (OSError, ValueError, TypeError) as error:
-        raise BadInput(f"the network in {folder} cannot be loaded: {cause(error)}") from None
+        raise BadInput(f"the network in {folder} cannot be loaded: {short_reason(error)}") from None
 
 
-def cause(error: BaseException) -> str:
-    """Keras wraps what went wrong in pages of configuration. This is its first sentence."""
+def short_reason(error: BaseException) -> str:
+    """The first sentence of what went wrong, which Keras wraps in pages of configuration."""
     while error.__context__ and not error.__suppress_context__ and len(str(error)) > 1000:
         error = error.__context__
     words = " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split()) or type(error).__name__
@@ -75,8 +80,8 @@ def without_softmax(network: Any) -> Any:
         return keras.Model(network.inputs[0], last.input)
     while isinstance(last, keras.Model):
         last = last.layers[-1]
-    if getattr(last, "activation", None) in SQUASHING:
-        last.activation = keras.activations.linear
+    if getattr(last, "activation", None) in PROBABILITY_ACTIVATIONS:
+        remove_activation(last)
     return network
 
 

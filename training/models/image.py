@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from evenhand.training.backend import keras
-from evenhand.training.models.image_augmentation import vary_pictures
-from evenhand.training.models.registry import Net
-from evenhand.training.recipe import Schedule
+from evenhand.training.models.image_augmentation import augment_images
+from evenhand.training.models.net import Net
+from evenhand.training.recipe import TrainingSchedule
 
 layers = keras.layers
 
@@ -101,14 +101,18 @@ def _logits(pixels: Any, features: Any, classes: int) -> Any:
     return keras.Model(pixels, layers.Dense(classes, dtype="float32")(features))
 
 
-_picture_net = partial(Net, augment=vary_pictures, schedule=Schedule(optimiser="muon"))
+_picture_net = partial(Net, augment=augment_images, schedule=TrainingSchedule(optimiser="muon"))
 
-FAST = _picture_net(fast)
-FINE = _picture_net(partial(fast, pool=True))
-LARGE = _picture_net(large, schedule=Schedule(optimiser="muon", epochs=100, learning_rate=2e-3))
-FC = _picture_net(partial(plain, blocks=()))
-CNN1 = _picture_net(partial(plain, blocks=((32,),)))
-CNN3 = _picture_net(partial(plain, blocks=((32,), (64,), (128,))))
-CNN6 = _picture_net(partial(plain, blocks=((32, 32), (64, 64), (128, 128))))
-STEREOTYPE = _picture_net(stereotype, size=120, colour=False)
-ASL = _picture_net(asl)
+NETS = {
+    "fast": _picture_net(fast),
+    "fine": _picture_net(partial(fast, pool=True)),
+    "large": _picture_net(
+        large, schedule=TrainingSchedule(optimiser="muon", epochs=100, learning_rate=2e-3)
+    ),
+    "fc": _picture_net(partial(plain, blocks=())),
+    "cnn1": _picture_net(partial(plain, blocks=((32,),))),
+    "cnn3": _picture_net(partial(plain, blocks=((32,), (64,), (128,)))),
+    "cnn6": _picture_net(partial(plain, blocks=((32, 32), (64, 64), (128, 128)))),
+    "stereotype": _picture_net(stereotype, size=120, colour=False),
+    "asl": _picture_net(asl),
+}

@@ -1,4 +1,4 @@
-"""The input that suits a data set: for pictures, their size, their colour and if they are faces."""
+"""Chooses a model's input: for pictures, their size, their colour and whether they are faces."""
 
 from contextlib import suppress
 
@@ -13,7 +13,7 @@ from evenhand.training.models.registry import find_net
 from evenhand.training.recipe import Recipe
 
 SAMPLES = 40
-SIDES = 16, 96
+SIDE_RANGE = 16, 96
 """Pictures keep their own size between these, unless `--size` says otherwise."""
 COLOUR_SPREAD = 2.0
 FACES_SHARE = 0.6
@@ -34,10 +34,10 @@ def choose_input(dataset: Dataset, recipe: Recipe) -> InputSpec:
 
     files = sample_pictures(dataset)
     sides, spreads = [], []
-    for picture in (read_picture(file, mode="RGB", side=SIDES[1]) for file in files):
+    for picture in (read_picture(file, mode="RGB", side=SIDE_RANGE[1]) for file in files):
         sides.append(max(picture.size))
         spreads.append(np.ptp(np.asarray(picture.resize((32, 32))), axis=2).mean())
-    side = recipe.size or net.size or int(np.clip(np.median(sides), *SIDES))
+    side = recipe.size or net.size or int(np.clip(np.median(sides), *SIDE_RANGE))
     colours = recipe.colour, net.colour, bool(np.mean(spreads) > COLOUR_SPREAD)
     colour = next(choice for choice in colours if choice is not None)
     return ImageInput(
@@ -54,7 +54,7 @@ def sample_pictures(dataset: Dataset) -> list[bytes]:
     files = []
     for row in np.random.default_rng(0).permutation(len(dataset))[:SAMPLES].tolist():
         with suppress(BadInput):
-            read_picture(file := dataset.read(row), mode="RGB", side=SIDES[1])
+            read_picture(file := dataset.read(row), mode="RGB", side=SIDE_RANGE[1])
             files.append(file)
     if not files:
         raise BadInput(f"the pictures in {dataset.source} cannot be read; `audit` says why")
@@ -67,7 +67,7 @@ def are_faces(files: list[bytes]) -> bool:
     return bool(np.mean([len(find_faces(file, spec)) == 1 for file in files]) > FACES_SHARE)
 
 
-def described(spec: InputSpec) -> str:
+def describe_input(spec: InputSpec) -> str:
     if spec.kind != "image":
         return "clips" if spec.kind == "speech" else "texts"
     colours = f"{'equalised ' * spec.equalise}{'grey' if spec.channels == 1 else 'colour'}"

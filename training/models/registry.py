@@ -1,76 +1,42 @@
 """The networks that `--net` names. Each takes a decoded array as it is, and gives logits."""
 
-import pkgutil
-import runpy
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from evenhand.core.errors import BadInput
-from evenhand.training.recipe import Recipe, Schedule
+from evenhand.training.models.net import Net
+from evenhand.training.models.user_nets import load_builder
 
-Augment = Callable[[Any, Recipe, Any], Any]
-"""From a float32 batch, the recipe and a `keras.random.SeedGenerator` to a varied batch."""
-
-NETS = {
-    "image": {
-        "fast": "evenhand.training.models.image:FAST",
-        "fine": "evenhand.training.models.image:FINE",
-        "large": "evenhand.training.models.image:LARGE",
-        "fc": "evenhand.training.models.image:FC",
-        "cnn1": "evenhand.training.models.image:CNN1",
-        "cnn3": "evenhand.training.models.image:CNN3",
-        "cnn6": "evenhand.training.models.image:CNN6",
-        "stereotype": "evenhand.training.models.image:STEREOTYPE",
-        "asl": "evenhand.training.models.image:ASL",
-    },
-    "speech": {"speech": "evenhand.training.models.speech:NET"},
-    "text": {"text": "evenhand.training.models.text:NET"},
+NET_NAMES = {
+    "image": ("fast", "fine", "large", "fc", "cnn1", "cnn3", "cnn6", "stereotype", "asl"),
+    "speech": ("speech",),
+    "text": ("text",),
 }
-"""By kind of input. The first of each is its default."""
-
-
-@dataclass(frozen=True, slots=True)
-class Net:
-    build: Callable[[tuple[int, ...], int], Any]
-    """From the input's shape and the number of classes to a `keras.Model`."""
-    augment: Augment | None = None
-    schedule: Schedule = field(default_factory=Schedule)
-    size: int | None = None
-    """The side of the pictures that it was designed for; `None` follows the data."""
-    colour: bool | None = None
+"""By kind of input, the default first. With these, a name is checked before Keras is imported."""
 
 
 def default_net(kind: str) -> str:
-    return next(iter(NETS[kind]))
+    return NET_NAMES[kind][0]
+
+
+def check_net_name(name: str | None, kind: str) -> None:
+    if name and ":" not in name and name not in NET_NAMES[kind]:
+        raise BadInput(
+            f"--net {name} is no net for {kind} data: choose {', '.join(NET_NAMES[kind])}, "
+            "or name your own builder as FILE.py:FUNCTION"
+        )
 
 
 def find_net(name: str | None, kind: str) -> Net:
-    """A net of the registry, or a user's builder as `FILE.py:FUNCTION` or `MODULE:FUNCTION`."""
-    name = name or default_net(kind)
-    if ":" in name:
-        usual = find_net(None, kind)
-        return Net(_builder(name), augment=usual.augment, schedule=usual.schedule)
-    if name not in NETS[kind]:
-        raise BadInput(
-            f"--net {name} is no net for {kind} data: choose {', '.join(NETS[kind])}, "
-            "or name your own builder as FILE.py:FUNCTION"
-        )
-    net: Net = pkgutil.resolve_name(NETS[kind][name])
-    return net
+    """A built-in net, or a user's builder as `FILE.py:FUNCTION` or `MODULE:FUNCTION`."""
+    check_net_name(name, kind)
+    nets = built_in_nets(kind)
+    default = nets[default_net(kind)]
+    if name and ":" in name:
+        return replace(default, build=load_builder(name))
+    return nets[name] if name else default
 
 
-def _builder(name: str) -> Callable[[tuple[int, ...], int], Any]:
-    place, _, function = name.rpartition(":")
-    try:
-        in_file = Path(place).suffix == ".py"
-        build = runpy.run_path(place)[function] if in_file else pkgutil.resolve_name(name)
-    except (KeyError, AttributeError):
-        raise BadInput(f"--net {name}: {place} has no function {function!r}") from None
-    except Exception as error:  # The user's file may raise anything.
-        raise BadInput(f"--net {name} cannot be loaded: {type(error).__name__}: {error}") from None
-    if not callable(build):
-        raise BadInput(f"--net {name} is not a function of (shape, classes)")
-    builder: Callable[[tuple[int, ...], int], Any] = build
-    return builder
+def built_in_nets(kind: str) -> dict[str, Net]:
+    from evenhand.training.models import image, speech, text  # they import Keras, which is slow
+
+    return {"image": image.NETS, "speech": speech.NETS, "text": text.NETS}[kind]

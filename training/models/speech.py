@@ -1,4 +1,4 @@
-"""A convolutional network for log-mel spectrograms, and the ways in which a voice may vary."""
+"""A convolutional network for log-mel spectrograms, and their augmentation."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from evenhand.training.backend import keras
 from evenhand.training.models.image import convolve
-from evenhand.training.models.registry import Net
-from evenhand.training.recipe import Recipe, Schedule
+from evenhand.training.models.net import Net
+from evenhand.training.recipe import Recipe, TrainingSchedule
 
 layers, ops = keras.layers, keras.ops
 
@@ -17,13 +17,13 @@ TEMPO = 0.064
 DELAY = 0.048
 """As a share of the frames."""
 PITCH_BANDS = 0.8
-COLOUR_LEVELS = 6.4
+EQ_LEVELS = 6.4
 """Of a microphone's response, in levels of about a third of a decibel."""
 MASKED_SHARE = 0.12
 """At most, of the frames and of the bands, for each of two masks."""
 
 
-def listen(shape: tuple[int, ...], classes: int) -> Any:
+def spectrogram_cnn(shape: tuple[int, ...], classes: int) -> Any:
     """Convolutions over frequency and time, then over time alone, and the mean over the clip.
 
     Time runs along the width, where a CPU's convolutions are vectorised: a fit is a third quicker.
@@ -40,20 +40,23 @@ def listen(shape: tuple[int, ...], classes: int) -> Any:
     return keras.Model(levels, layers.Dense(classes, dtype="float32")(x))
 
 
-def vary_voices(levels: Any, recipe: Recipe, seed: Any) -> Any:
-    """Levels are 0 to 255, before and after. Padding stays at zero."""
+def augment_spectrograms(levels: Any, recipe: Recipe, seed: Any) -> Any:
+    """Random tempo, delay, pitch, equalisation and masks.
+
+    Levels are 0 to 255, before and after. Padding stays at zero.
+    """
     count, (_, frames, bands, _) = ops.shape(levels)[0], levels.shape
     draws = keras.random.normal((count, 7), dtype="float32", seed=seed) * recipe.augment
     tempo, delay, pitch, colour = ops.split(draws, [1, 2, 3], axis=1)
-    levels = _shifted(_retimed(levels[..., 0], tempo, delay), pitch)
+    levels = _pitch_shift(_time_warp(levels[..., 0], tempo, delay), pitch)
     ripples = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, bands)), dtype=np.float32)
-    gains = ops.matmul(colour, ripples) * COLOUR_LEVELS
-    heard = ops.sign(levels) * _unmasked(count, frames, recipe.augment, seed)[:, :, None]
-    heard *= _unmasked(count, bands, recipe.augment, seed)[:, None, :]
+    gains = ops.matmul(colour, ripples) * EQ_LEVELS
+    heard = ops.sign(levels) * _random_mask(count, frames, recipe.augment, seed)[:, :, None]
+    heard *= _random_mask(count, bands, recipe.augment, seed)[:, None, :]
     return (ops.clip(levels + gains[:, None, :], 0, 255) * heard)[..., None]
 
 
-def _retimed(levels: Any, tempo: Any, delay: Any) -> Any:
+def _time_warp(levels: Any, tempo: Any, delay: Any) -> Any:
     """Frames are dropped or repeated, which costs a CPU less than interpolating between them."""
     frames, bands = levels.shape[1:]
     places = np.linspace(-0.5, 0.5, frames, dtype=np.float32)
@@ -63,14 +66,14 @@ def _retimed(levels: Any, tempo: Any, delay: Any) -> Any:
     return ops.take(ops.reshape(levels, (-1, bands)), rows, axis=0)
 
 
-def _shifted(levels: Any, pitch: Any) -> Any:
+def _pitch_shift(levels: Any, pitch: Any) -> Any:
     """Up or down the bands, by a matrix that interpolates between neighbours."""
     bands = ops.arange(levels.shape[2], dtype="float32")
     sources = ops.clip(PITCH_BANDS * pitch + bands, 0, levels.shape[2] - 1)
     return ops.matmul(levels, ops.relu(1 - ops.abs(sources[:, None, :] - bands[:, None])))
 
 
-def _unmasked(count: Any, length: int, strength: float, seed: Any) -> Any:
+def _random_mask(count: Any, length: int, strength: float, seed: Any) -> Any:
     """SpecAugment (Park et al. 2019): ones, but for two runs of zeros."""
     draws = keras.random.uniform((2, 2, count, 1), dtype="float32", seed=seed)
     centres, widths = ops.unstack(draws)
@@ -78,6 +81,10 @@ def _unmasked(count: Any, length: int, strength: float, seed: Any) -> Any:
     return ops.min(ops.cast(distances >= widths * (MASKED_SHARE * strength / 2), "float32"), axis=0)
 
 
-NET = Net(
-    listen, augment=vary_voices, schedule=Schedule(epochs=40, batch_size=64, learning_rate=4e-3)
-)
+NETS = {
+    "speech": Net(
+        spectrogram_cnn,
+        augment=augment_spectrograms,
+        schedule=TrainingSchedule(epochs=40, batch_size=64, learning_rate=4e-3),
+    )
+}

@@ -4,8 +4,8 @@ from typing import Any
 
 from evenhand.service.inputs.text import BUCKETS
 from evenhand.training.backend import keras
-from evenhand.training.models.registry import Net
-from evenhand.training.recipe import Schedule
+from evenhand.training.models.net import Net
+from evenhand.training.recipe import TrainingSchedule
 
 layers, ops = keras.layers, keras.ops
 
@@ -30,7 +30,11 @@ def logistic(shape: tuple[int, ...], classes: int) -> Any:
     return keras.Model(ids, evidence + bias)
 
 
-NET = Net(
-    logistic,
-    schedule=Schedule(epochs=20, batch_size=512, learning_rate=0.1, weight_decay=0, smoothing=0),
-)
+NETS = {
+    "text": Net(
+        logistic,
+        schedule=TrainingSchedule(
+            epochs=20, batch_size=512, learning_rate=0.1, weight_decay=0, smoothing=0
+        ),
+    )
+}

@@ -1,11 +1,10 @@
-"""An audit with its offending items on show. It needs none of the `train` extra."""
+"""The audit's HTML report, which shows the faulty items. It needs none of the `train` extra."""
 
 import base64
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -20,16 +19,16 @@ from evenhand.training.audit.result import Audit
 from evenhand.training.data.dataset import SPLITS
 
 SETS_SHOWN = 20
-OF_A_SET = 4
+ITEMS_PER_SET = 4
 THUMBNAIL = 96
 MAX_TEXT = 200
 GREY_BANDS = 32
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class GalleryItem:
+    """One item as the report shows it: a thumbnail, or else a text."""
+
     path: str
     label: str
     split: str
@@ -39,10 +38,12 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Gallery:
+    """A section of the report that shows sets of items with one kind of problem."""
+
     title: str
     note: str
     total: int
-    sets: list[tuple[list[Item], int]]
+    sets: list[tuple[list[GalleryItem], int]]
     """The items of each set that are shown, and how many more it has."""
 
 
@@ -50,10 +51,10 @@ def write_audit(path: Path, audit: Audit, inspection: Inspection) -> None:
     def gallery(title: str, note: str, sets: Sequence[Sequence[int]]) -> Gallery:
         shown = [
             (
-                [_item(inspection, row) for row in _spread(rows, OF_A_SET)],
-                max(len(rows) - OF_A_SET, 0),
+                [_item(inspection, row) for row in _evenly_spaced(rows, ITEMS_PER_SET)],
+                max(len(rows) - ITEMS_PER_SET, 0),
             )
-            for rows in _spread(sets, SETS_SHOWN)
+            for rows in _evenly_spaced(sets, SETS_SHOWN)
         ]
         return Gallery(title, note, len(sets), shown)
 
@@ -77,7 +78,7 @@ def write_audit(path: Path, audit: Audit, inspection: Inspection) -> None:
         gallery(
             "Copies",
             "The same item more than once.",
-            [rows.tolist() for rows in inspection.twin_sets()],
+            [rows.tolist() for rows in inspection.exact_sets()],
         ),
         gallery(
             "Near-duplicates",
@@ -104,13 +105,13 @@ def _tables(audit: Audit) -> Iterator[tuple[str, dict[str, dict[str, int]]]]:
         yield attribute, {name: split.sizes(attribute) for name, split in audit.splits.items()}
 
 
-def _spread[Value](values: Sequence[Value], most: int) -> list[Value]:
+def _evenly_spaced[Value](values: Sequence[Value], most: int) -> list[Value]:
     """Evenly from first to last, so that what is shown is typical."""
     places = np.linspace(0, len(values) - 1, min(most, len(values)))
     return [values[round(place)] for place in places]
 
 
-def _item(inspection: Inspection, row: int) -> Item:
+def _item(inspection: Inspection, row: int) -> GalleryItem:
     dataset = inspection.dataset
     picture = text = None
     try:
@@ -118,18 +119,18 @@ def _item(inspection: Inspection, row: int) -> Item:
         if dataset.kind == "text":
             text = data.decode(errors="replace")[:MAX_TEXT]
         elif dataset.kind == "speech":
-            picture = _address(
+            picture = _data_url(
                 Image.fromarray(decoder_for(SpeechInput()).decode(data).array[:, ::-1, 0].T)
             )
         else:
-            picture = _address(read_picture(data, mode="RGB", side=THUMBNAIL))
+            picture = _data_url(read_picture(data, mode="RGB", side=THUMBNAIL))
     except BadInput as refusal:
         text = refusal.message
     label, split = dataset.classes[dataset.labels[row]], SPLITS[inspection.splits[row]]
-    return Item(dataset.paths[row], label, split, picture, text)
+    return GalleryItem(dataset.paths[row], label, split, picture, text)
 
 
-def _address(picture: Image.Image) -> str:
+def _data_url(picture: Image.Image) -> str:
     picture.thumbnail((THUMBNAIL, THUMBNAIL))
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=85)
@@ -138,9 +139,9 @@ def _address(picture: Image.Image) -> str:
 
 def _lighting(inspection: Inspection) -> dict[str, list[float]]:
     """Each split's histogram of mean grey levels, scaled so that its tallest band is 1."""
-    survey, histograms = inspection.survey, {}
-    for name, rows in inspection.parts.items():
-        if inspection.dataset.kind == "image" and (seen := rows & survey.readable).any():
-            counts, _ = np.histogram(survey.brightness[seen], GREY_BANDS, (0, 256))
+    profile, histograms = inspection.profile, {}
+    for name, rows in inspection.split_rows.items():
+        if inspection.dataset.kind == "image" and (seen := rows & profile.readable).any():
+            counts, _ = np.histogram(profile.brightness[seen], GREY_BANDS, (0, 256))
             histograms[name] = (counts / counts.max()).tolist()
     return histograms

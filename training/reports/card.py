@@ -12,9 +12,9 @@ from evenhand.service.model.artefact import Artefact
 from evenhand.training.data.examples import decode
 from evenhand.training.evaluation.baselines import baselines
 from evenhand.training.evaluation.holdout import Holdout
-from evenhand.training.evaluation.result import Evaluation, Scores
-from evenhand.training.evaluation.robustness import under_conditions
-from evenhand.training.evaluation.verdict import verdict_of
+from evenhand.training.evaluation.result import Evaluation, ScoreSummary
+from evenhand.training.evaluation.robustness import scores_under_corruptions
+from evenhand.training.evaluation.verdict import load_verdict
 from evenhand.training.reports import card_charts
 from evenhand.training.reports.charts import Chart
 
@@ -30,9 +30,9 @@ def write_card(
     *,
     fit_baselines: bool,
 ) -> Evaluation:
-    """Gives the evaluation with the figures that only a card takes the time for."""
+    """Write the card, and give the evaluation with the slow figures that only a card has."""
     slow = {
-        "conditions": under_conditions(artefact, holdout.dataset),
+        "conditions": scores_under_corruptions(artefact, holdout.dataset),
         "baselines": _baselines(artefact, holdout) if fit_baselines else {},
     }
     evaluation = evaluation.model_copy(update=slow)
@@ -42,7 +42,7 @@ def write_card(
         "card.html",
         package=__package__,
         manifest=artefact.manifest,
-        verdict=verdict_of(artefact),
+        verdict=load_verdict(artefact),
         evaluation=evaluation,
         areas={name: f"{area:.3f}" for name, area in areas.items()},
         score_charts=[curves, card_charts.reliability(evaluation.calibration)],
@@ -52,7 +52,7 @@ def write_card(
     return evaluation
 
 
-def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
+def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, ScoreSummary]:
     """On the leak-free items, since trees learn their training items by heart."""
     if holdout.split == "all" or not len(holdout.train) or holdout.leaked.all():
         return {}
@@ -63,7 +63,7 @@ def _baselines(artefact: Artefact, holdout: Holdout) -> dict[str, Scores]:
 
 
 def _gap_charts(artefact: Artefact, holdout: Holdout, evaluation: Evaluation) -> Iterator[Chart]:
-    """For each attribute of the data's own; with its course in training, if it was debiased."""
+    """A chart for each of the data's own attributes. A debiased one also shows its history."""
     manifest = artefact.manifest
     debiased = name_key(manifest.recipe.get("debias") or "")
     for attribute, figures in evaluation.figures.attributes.items():

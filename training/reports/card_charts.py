@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import auc, roc_curve
 
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.training.evaluation.result import Calibration
-from evenhand.training.reports.charts import COLOURS, MUTED, Chart, diagonal, drawing, legend
+from evenhand.training.evaluation.result import CalibrationFigures
+from evenhand.training.reports.charts import COLOURS, MUTED, Chart, diagonal, legend
 
 History = Sequence[Mapping[str, float]]
 
@@ -25,23 +25,23 @@ def roc(log: PredictionLog) -> tuple[Chart, dict[str, float]]:
     shown = sorted(areas, key=areas.__getitem__)[: len(COLOURS)][::-1]
     which = "Each class" if len(shown) == len(areas) else f"The {len(shown)} weakest classes, each"
     chart = Chart("ROC curves", f"{which} against the rest, with the area under its curve.")
-    with drawing(chart, x="false-positive rate", y="recall", shares="xy") as axes:
+    with chart.draw(x="false-positive rate", y="recall", shares="xy") as axes:
         diagonal(axes)
         lines = [axes.plot([0, *GRID], [0, *curves[name]])[0] for name in shown]
         legend(axes, lines, [f"{name[:30]}  {areas[name]:.2f}" for name in shown])
     return chart, areas
 
 
-def reliability(calibration: Calibration) -> Chart:
+def reliability(calibration: CalibrationFigures) -> Chart:
     chart = Chart(
-        "Calibration",
+        "CalibrationFigures",
         "On the dotted line, a confidence of 80% is right 80% of the time. The mean distance from "
         f"it is {100 * calibration.expected_error:.1f} points; the log loss is "
         f"{calibration.log_loss:.2f}.",
     )
     confidence = [band.confidence for band in calibration.bands]
     rates = [band.accuracy for band in calibration.bands]
-    with drawing(chart, x="confidence", y="accuracy", shares="xy") as axes:
+    with chart.draw(x="confidence", y="accuracy", shares="xy") as axes:
         diagonal(axes)
         axes.vlines(confidence, [r.lower for r in rates], [r.upper for r in rates], alpha=0.4)
         axes.plot(confidence, [rate.estimate for rate in rates], marker="o", markersize=4)
@@ -49,16 +49,16 @@ def reliability(calibration: Calibration) -> Chart:
 
 
 def training_curves(history: History) -> list[Chart]:
-    """None for an imported model; accuracy against the gap, too, if a gap was measured."""
+    """The loss and the validation scores by epoch. An imported model has none."""
     if not history:
         return []
     loss = Chart("Loss", "The training loss is on augmented items, so it may lie above the other.")
-    with drawing(loss, x="epoch", y="loss", shares="") as axes:
+    with loss.draw(x="epoch", y="loss", shares="") as axes:
         names = {"loss": "train", "val_loss": "validation"}
         lines = [axes.plot(*_series(history, "epoch", key), marker=".")[0] for key in names]
         legend(axes, lines, list(names.values()))
     scores = Chart("Validation", "The weights are chosen on balanced accuracy.")
-    with drawing(scores, x="epoch", y="") as axes:
+    with scores.draw(x="epoch", y="") as axes:
         names = {
             "val_accuracy": "accuracy",
             "val_balanced_accuracy": "balanced accuracy",
@@ -75,7 +75,7 @@ def accuracy_against_gap(history: History, attribute: str, served: tuple[float, 
         f"Accuracy against the gap by {attribute}",
         "The gap is between the groups' errors. Up and to the left is better.",
     )
-    with drawing(chart, x="gap", y="accuracy", shares="xy") as axes:
+    with chart.draw(x="gap", y="accuracy", shares="xy") as axes:
         lines = axes.plot(*served, "*", markersize=13, color=COLOURS[1], clip_on=False, zorder=3)
         names = ["as served, on these items"]
         gaps, accuracies = _series(history, "val_gap", "val_accuracy")

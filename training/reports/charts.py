@@ -1,4 +1,4 @@
-"""Plots as SVG data addresses. Shown through `<img>`, a class's name in one can run nothing."""
+"""Plots as SVG data URLs. They are shown through `<img>`, so a class's name can run no script."""
 
 import base64
 import io
@@ -35,24 +35,25 @@ STYLE = {
 
 @dataclass(slots=True)
 class Chart:
+    """A plot with its title and caption. `draw` fills in the picture."""
+
     title: str
     caption: str
-    address: str = ""
+    data_url: str = ""
 
-
-@contextmanager
-def drawing(chart: Chart, *, x: str, y: str, shares: str = "y") -> Iterator[Axes]:
-    """Axes to draw the chart on. Those named in `shares` are marked in per cent."""
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(4.8, 3.4), layout="constrained")
-        axes = figure.add_subplot(xlabel=x, ylabel=y)
-        yield axes
-        for name in shares:
-            getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
-        file = io.BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
-    chart.address = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
+    @contextmanager
+    def draw(self, *, x: str, y: str, shares: str = "y") -> Iterator[Axes]:
+        """Axes to draw the chart on. Those named in `shares` are marked in per cent."""
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure = Figure(figsize=(4.8, 3.4), layout="constrained")
+            axes = figure.add_subplot(xlabel=x, ylabel=y)
+            yield axes
+            for name in shares:
+                getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
+            file = io.BytesIO()
+            figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        self.data_url = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def legend(axes: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:

@@ -1,12 +1,12 @@
-"""A study's table and plots."""
+"""The study's HTML report: its table and plots."""
 
 from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
 from evenhand.core.reports import write_report
-from evenhand.training.reports.charts import Chart, drawing, legend
-from evenhand.training.study.levelling import LEVELLED, Study
+from evenhand.training.reports.charts import Chart, legend
+from evenhand.training.study.class_balance import LEVELLED, Study
 
 FIGURES = {
     "balanced_accuracy": ("Balanced accuracy", "Every class counts the same."),
@@ -23,7 +23,7 @@ def write_study(path: Path, study: Study) -> None:
 def _plot(study: Study, figure: str) -> Chart:
     chart = Chart(*FIGURES[figure])
     names = list(dict.fromkeys(arm.data for arm in study.arms))
-    with drawing(chart, x="training items", y="") as axes:
+    with chart.draw(x="training items", y="") as axes:
         lines = []
         for name in sorted(names, key=lambda name: name != LEVELLED):
             arms = [arm for arm in study.arms if arm.data == name]

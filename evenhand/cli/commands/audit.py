@@ -1,4 +1,4 @@
-"""`evenhand audit`."""
+"""The `evenhand audit` command."""
 
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""The `evenhand build` command."""
+
 import click
 
 
@@ -15,10 +17,10 @@ def command(model: str, force: bool) -> None:
     """
     from evenhand.service.bento.build import build_bento
     from evenhand.service.model import store
-    from evenhand.training.evaluation.verdict import verdict_of
+    from evenhand.training.evaluation.verdict import load_verdict
 
     artefact = store.find(model)
-    verdict = verdict_of(artefact)
+    verdict = load_verdict(artefact)
     if verdict and not verdict.passed and not force:
         reasons = "".join(f"\n  {reason}" for reason in verdict.reasons)
         raise click.ClickException(

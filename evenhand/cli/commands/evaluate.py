@@ -1,4 +1,4 @@
-"""`evenhand evaluate`."""
+"""The `evenhand evaluate` command."""
 
 from pathlib import Path
 
@@ -40,16 +40,14 @@ def command(
       evenhand evaluate voices:latest cremad.zip --groups sex --report card.html
     """
     from evenhand.service.model.store import find
-    from evenhand.training.evaluation.holdout import Holdout, open_for
+    from evenhand.training.evaluation.holdout import Holdout, open_for_model
     from evenhand.training.evaluation.scoring import evaluate
 
-    if report:
-        from evenhand.training.reports.card import (
-            write_card,  # a missing extra is named before the work
-        )
+    if report:  # Imported first, so that a missing extra is named before the work.
+        from evenhand.training.reports.card import write_card
 
     artefact = find(model)
-    dataset = open_for(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
+    dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
     holdout = Holdout.of(dataset, [artefact], split=split)
     evaluation, log = evaluate(artefact, holdout)
     if report:

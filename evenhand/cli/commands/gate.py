@@ -1,4 +1,4 @@
-"""`evenhand gate`."""
+"""The `evenhand gate` command."""
 
 from pathlib import Path
 
@@ -37,10 +37,10 @@ def command(
     """
     from evenhand.service.model.store import find
     from evenhand.training.evaluation.gate import gate
-    from evenhand.training.evaluation.holdout import open_for
+    from evenhand.training.evaluation.holdout import open_for_model
 
     artefact, predecessor = find(model), find(against) if against else None
-    dataset = open_for(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
+    dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
     verdict = gate(artefact, dataset, against=predecessor, split=split)
     show(verdict, as_json)
     if not verdict.passed:

@@ -1,3 +1,5 @@
+"""The `evenhand import` command."""
+
 from pathlib import Path
 from typing import Any
 

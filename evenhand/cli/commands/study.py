@@ -1,4 +1,4 @@
-"""`evenhand study`."""
+"""The `evenhand study` command."""
 
 import math
 from pathlib import Path
@@ -81,7 +81,7 @@ def command(
     recipe = Recipe.of(net=net, size=size, epochs=epochs, seed=seed)
     dataset = open_dataset(data, merge=merge, groups=groups, subject=subject)
 
-    from evenhand.training.study.levelling import study
+    from evenhand.training.study.class_balance import study
 
     result = study(dataset, recipe, **plan)
     options.show(result, as_json)

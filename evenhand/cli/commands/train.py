@@ -1,3 +1,5 @@
+"""The `evenhand train` command."""
+
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option(
     "--net",
     help="For pictures: fast (the default), fine, large, fc, cnn1, cnn3, cnn6, stereotype or asl. "
-    "Or your own builder, as FILE.py:FUNCTION.",
+    "Or your own builder, as FILE.py:FUNCTION or MODULE:FUNCTION.",
 )
 @click.option("--epochs", type=int, help="Default: the net's own, and more for a small set.")
 @click.option("--seed", type=int, help="Default: 0.")
@@ -101,6 +103,7 @@ def command(
         raise click.UsageError("Missing option '--name'.")
 
     from evenhand.training.data import open_dataset
+    from evenhand.training.models.registry import check_net_name
     from evenhand.training.recipe import Recipe
 
     recipe = Recipe.of(**choices)
@@ -111,6 +114,7 @@ def command(
     if recipe.debias and recipe.debias not in groups:
         groups = (*groups, recipe.debias)
     dataset = open_dataset(data, merge=merge, groups=groups, subject=subject)
+    check_net_name(recipe.net, dataset.kind)
 
     from evenhand.training import train
 

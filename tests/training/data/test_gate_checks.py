@@ -6,7 +6,7 @@ import pytest
 from evenhand.core.categorical import Categorical
 from evenhand.core.metrics import figures
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.training.evaluation.checks import compare, faults
+from evenhand.training.evaluation.gate import compare, refusal_reasons
 from evenhand.training.evaluation.scoring import calibration, suggest_merges
 
 CLASSES = ("common", "middling", "rare", "scarce")
@@ -29,24 +29,24 @@ def behind(ours, theirs):
 
 
 def test_a_weak_but_even_model_has_no_fault():
-    assert list(faults(model([0.4] * 4))) == []
+    assert list(refusal_reasons(model([0.4] * 4))) == []
 
 
 def test_one_answer_for_everything_is_a_collapse():
-    assert next(faults(model([0] * 4, mistaken=0))).startswith("It is collapsed.")
+    assert next(refusal_reasons(model([0] * 4, mistaken=0))).startswith("It is collapsed.")
 
 
 @pytest.mark.parametrize(("recall", "said"), [(0, "never predicts it"), (0.02, "it finds")])
 def test_an_ignored_class_is_named(recall, said):
     log = model([0.9, 0.9, 0.9, recall], mistaken=(LABELS + 1) % 3)
-    (reason,) = faults(log)
+    (reason,) = refusal_reasons(log)
     assert reason.startswith("It ignores scarce")
     assert said in reason
 
 
 def test_one_missed_item_in_a_tiny_test_is_no_proof_of_ignoring():
     labels = np.repeat(np.arange(4, dtype=np.int32), [6, 6, 6, 1])
-    assert list(faults(model([1, 1, 1, 0], labels=labels, mistaken=0))) == []
+    assert list(refusal_reasons(model([1, 1, 1, 0], labels=labels, mistaken=0))) == []
 
 
 def test_an_equal_model_is_seldom_refused():

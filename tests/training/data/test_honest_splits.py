@@ -5,8 +5,7 @@ from PIL import Image
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.kinds import ImageInput, TextInput
 from evenhand.training.data import open_dataset, prepare
-from evenhand.training.data.neighbours import alike_pairs
-from evenhand.training.data.sketches import SIZE
+from evenhand.training.data.similarity import DESCRIPTOR_SIZE, similar_pairs
 from harness.datasets import class_files, encoded, picture, pixels, write
 
 GREY = ImageInput(height=32, width=32)
@@ -132,12 +131,12 @@ def test_what_cannot_be_trained_on_is_explained(tmp_path, files, message):
 
 def test_the_search_finds_the_pairs_that_comparing_all_would():
     random = np.random.default_rng(0)
-    vectors = random.standard_normal((3_000, SIZE))
-    vectors[:300] = vectors[300:600] + 0.55 * random.standard_normal((300, SIZE))
-    sketches = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
-    cosines = sketches.astype(np.float32) @ sketches.astype(np.float32).T
+    vectors = random.standard_normal((3_000, DESCRIPTOR_SIZE))
+    vectors[:300] = vectors[300:600] + 0.55 * random.standard_normal((300, DESCRIPTOR_SIZE))
+    descriptors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
+    cosines = descriptors.astype(np.float32) @ descriptors.astype(np.float32).T
     truth = set(zip(*np.nonzero(np.triu(cosines, 1) >= 0.85), strict=True))
-    found = set(zip(*alike_pairs(sketches, least=0.85)[:2], strict=True))
+    found = set(zip(*similar_pairs(descriptors, min_cosine=0.85)[:2], strict=True))
     assert found <= truth
     assert len(found) >= 0.99 * len(truth) > 250
 

@@ -7,7 +7,7 @@ from evenhand.core.errors import BadInput, TooLarge, Unreadable
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.training.data import examples, open_dataset
 from evenhand.training.data.examples import decode
-from evenhand.training.data.readers.files import Archive
+from evenhand.training.data.readers.files import ZipSource
 from harness.datasets import class_files, encoded, picture, pixels, write
 
 CONTAINERS = pytest.mark.parametrize("name", ["data", "data.zip"])
@@ -75,7 +75,7 @@ def test_a_zip_that_points_outside_itself_is_refused(tmp_path, member):
 
 
 def test_a_member_past_the_limit_is_not_unpacked(tmp_path):
-    archive = Archive(write(tmp_path / "data.zip", {"a/1.png": bytes(10_000)}))
+    archive = ZipSource(write(tmp_path / "data.zip", {"a/1.png": bytes(10_000)}))
     with pytest.raises(TooLarge, match="10,000 bytes"):
         archive.read("a/1.png", limit=9_999)
 

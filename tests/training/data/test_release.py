@@ -13,7 +13,7 @@ from evenhand.cli.app import main
 from evenhand.service.model import store
 from evenhand.training.data import open_dataset
 from evenhand.training.data.examples import decode
-from evenhand.training.evaluation.uncertainty import uncertainty
+from evenhand.training.evaluation.mc_dropout import dropout_uncertainty
 from harness.datasets import CLASSES, class_files, picture, write
 from harness.servers import BIN, environment, running, wait_for
 
@@ -120,9 +120,9 @@ def test_the_card_has_every_part_and_keeps_names_as_text(evenhand, good, photos,
 def test_monte_carlo_dropout_varies_the_answers(good, photos):
     artefact = store.find(good)
     examples = decode(open_dataset(photos)[::6], artefact.manifest.input)
-    assert uncertainty(artefact, examples) is None
+    assert dropout_uncertainty(artefact, examples) is None
     artefact.manifest.recipe["net"] = "asl"
-    found = uncertainty(artefact, examples)
+    found = dropout_uncertainty(artefact, examples)
     assert found.disagreement > 0
     assert found.accuracy_of_surer_half >= found.accuracy > 0.8
 

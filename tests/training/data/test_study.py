@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.training.study.levelling import draw, levelled_counts, natural_counts
+from evenhand.training.study.class_balance import levelled_counts, natural_counts, stratified_sample
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -19,7 +19,9 @@ def test_both_draws_have_the_size_asked_for_and_every_class(counts, share):
 
 def test_a_smaller_draw_lies_within_a_larger():
     labels = np.repeat(np.arange(2, dtype=np.int32), [30, 10])
-    small, large = (draw(labels, np.array(quotas), seed=3) for quotas in ([4, 4], [12, 8]))
+    small, large = (
+        stratified_sample(labels, np.array(quotas), seed=3) for quotas in ([4, 4], [12, 8])
+    )
     assert np.bincount(labels[large]).tolist() == [12, 8]
     assert set(small) < set(large)
 

@@ -13,16 +13,16 @@ from evenhand.core.prediction_log import PredictionLog
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.training.backend import Device, keras
 from evenhand.training.export.calibration import calibrate
-from evenhand.training.export.quantisation import harm
+from evenhand.training.export.quantisation import int8_degradation
 from evenhand.training.fitting.balancing import balance
-from evenhand.training.fitting.checkpoint import to_keep
-from evenhand.training.fitting.fused_batch_norm import fuse_batch_norm
-from evenhand.training.fitting.learner import Learner
+from evenhand.training.fitting.checkpoint import select_round
 from evenhand.training.fitting.optimisers import optimiser
+from evenhand.training.fitting.training_model import TrainingModel
+from evenhand.training.keras_internals import fuse_batch_norm
 from evenhand.training.models.building import build
-from evenhand.training.models.image_augmentation import vary_pictures
-from evenhand.training.models.registry import NETS, find_net
-from evenhand.training.recipe import Recipe, Schedule
+from evenhand.training.models.image_augmentation import augment_images
+from evenhand.training.models.registry import NET_NAMES, find_net
+from evenhand.training.recipe import Recipe, TrainingSchedule
 
 LABELS = np.repeat(np.arange(3, dtype=np.int32), (700, 250, 50))
 
@@ -63,11 +63,11 @@ def test_batches_after_a_skip_are_those_of_an_unbroken_run(size, skip):
 def test_what_a_network_learns_to_say_when_the_input_tells_nothing(method, strength, shares):
     balancing = balance(LABELS, 3, method=method, seed=0, strength=strength)
     network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(3)])
-    learner = Learner(network, recipe=Recipe(smoothing=0.1), balancing=balancing, augment=None)
-    learner.compile(optimizer=keras.optimizers.SGD(2.0))
+    model = TrainingModel(network, recipe=Recipe(smoothing=0.1), balancing=balancing, augment=None)
+    model.compile(optimizer=keras.optimizers.SGD(2.0))
     labels = LABELS[balancing.epoch(0, seed=0)]
     for _ in range(100):
-        learner.train_on_batch({"arrays": np.zeros((len(labels), 1), np.float32), "labels": labels})
+        model.train_on_batch({"arrays": np.zeros((len(labels), 1), np.float32), "labels": labels})
     assert softmax(network.get_weights()[1]) == pytest.approx(shares, abs=0.005)
 
 
@@ -80,30 +80,30 @@ def test_a_student_learns_its_teachers_mean_over_both_views_if_it_may_mirror(mir
     student, teacher = net(np.zeros((2, 2))), net(2 * np.eye(2))
     teacher.trainable = False
     labels = np.arange(2000, dtype=np.int32) % 2
-    learner = Learner(
+    model = TrainingModel(
         student,
         recipe=Recipe(mirror=mirror),
         balancing=balance(labels, 2, method="none", seed=0),
         augment=None,
         teachers=[teacher],
     )
-    learner.compile(optimizer=keras.optimizers.SGD(0.2))
+    model.compile(optimizer=keras.optimizers.SGD(0.2))
     lit_on_the_left = np.tile(np.array([1, 0], np.uint8).reshape(1, 1, 2, 1), (2000, 1, 1, 1))
     for _ in range(100):
-        learner.train_on_batch({"arrays": lit_on_the_left, "labels": labels})
+        model.train_on_batch({"arrays": lit_on_the_left, "labels": labels})
     said = softmax(student.predict_on_batch(lit_on_the_left[:1].astype(np.float32))[0])
     assert said[0] == pytest.approx(share, abs=0.05)
 
 
-def varied(pictures, **choices):
-    return np.asarray(vary_pictures(pictures, Recipe(**choices), keras.random.SeedGenerator(0)))
+def augmented(pictures, **choices):
+    return np.asarray(augment_images(pictures, Recipe(**choices), keras.random.SeedGenerator(0)))
 
 
 @pytest.mark.parametrize(("mirror", "share"), [(None, 0), (False, 0), (True, 0.5)])
 def test_pictures_are_mirrored_only_when_asked(mirror, share):
     pictures = np.zeros((400, 20, 30, 1), np.float32)
     pictures[:, :, :15] = 200
-    left, right = np.split(varied(pictures, mirror=mirror), 2, axis=2)
+    left, right = np.split(augmented(pictures, mirror=mirror), 2, axis=2)
     assert np.mean(left.sum((1, 2, 3)) < right.sum((1, 2, 3))) == pytest.approx(share, rel=0.2)
 
 
@@ -112,15 +112,15 @@ def test_pictures_are_mirrored_only_when_asked(mirror, share):
 )
 def test_only_faces_are_known_to_be_safe_to_mirror(faces, asked, mirror):
     spec = ImageInput(faces=faces)
-    assert Recipe(mirror=asked).settled("fast", Schedule(), spec).mirror is mirror
+    assert Recipe(mirror=asked).resolved("fast", TrainingSchedule(), spec).mirror is mirror
 
 
 def test_lighting_varies_within_the_range_of_pixels_unless_it_is_off():
     grey = np.full((400, 16, 16, 3), 180, np.float32)
-    lit = varied(grey)
+    lit = augmented(grey)
     assert 0 <= lit.min() <= lit.max() == 255
     assert np.percentile(lit.mean((1, 2, 3)), 5) < 130
-    assert np.median(varied(grey, lighting=False), axis=(1, 2, 3)) == pytest.approx(180)
+    assert np.median(augmented(grey, lighting=False), axis=(1, 2, 3)) == pytest.approx(180)
 
 
 @pytest.mark.parametrize(
@@ -138,22 +138,22 @@ def test_lighting_varies_within_the_range_of_pixels_unless_it_is_off():
     ],
 )
 def test_each_net_has_its_layers_even_for_the_smallest_pictures(name, convolutions, dense):
-    assert name in NETS["image"]
+    assert name in NET_NAMES["image"]
     network = build(find_net(name, "image"), ImageInput(height=16, width=16), 5)
     kinds = [type(layer).__name__ for layer in network.layers]
     assert (kinds.count("Conv2D"), kinds.count("Dense")) == (convolutions, dense)
 
 
 def test_a_small_set_gets_smaller_batches_and_more_epochs_unless_told():
-    assert Recipe().schedule(Schedule(), rows=28_709) == Schedule()
-    small = Recipe().schedule(Schedule(), rows=300)
+    assert Recipe().schedule(TrainingSchedule(), rows=28_709) == TrainingSchedule()
+    small = Recipe().schedule(TrainingSchedule(), rows=300)
     assert (small.batch_size, small.epochs) == (16, 80)
-    assert Recipe(epochs=2).schedule(Schedule(), rows=300).epochs == 2
+    assert Recipe(epochs=2).schedule(TrainingSchedule(), rows=300).epochs == 2
 
 
 def test_only_float16_scales_its_loss():
     for policy, scaled in (("mixed_float16", True), ("mixed_bfloat16", False), ("float32", False)):
-        made = optimiser(Schedule(), steps=10, device=Device("T4", policy))
+        made = optimiser(TrainingSchedule(), steps=10, device=Device("T4", policy))
         assert isinstance(made, keras.optimizers.LossScaleOptimizer) is scaled
 
 
@@ -162,7 +162,7 @@ def test_muon_moves_a_kernel_at_one_pace_in_every_direction(shape):
     random = np.random.default_rng(0)
     lopsided = random.normal(size=shape) * np.geomspace(1, 30, shape[-1])
     kernel = keras.Variable(np.zeros(shape, np.float32))
-    made = optimiser(Schedule(optimiser="muon", learning_rate=1), steps=10, device=Device())
+    made = optimiser(TrainingSchedule(optimiser="muon", learning_rate=1), steps=10, device=Device())
     made.apply([keras.ops.array(lopsided, "float32")], [kernel])
     step = kernel.numpy().reshape(-1, shape[-1])
     paces = np.linalg.svd(step, compute_uv=False)
@@ -181,7 +181,7 @@ def test_fused_batch_norm_fits_as_the_plain_one_does(options):
         scaling = keras.layers.Dense(4, kernel_initializer="identity")
         network = keras.Sequential([keras.Input((6, 6, 4)), scaling, normalising])
         if fused:
-            fuse_batch_norm(network)
+            fuse_batch_norm(network.layers)
         network.compile(keras.optimizers.SGD(0.5), "mse")
         for _ in range(3):
             network.train_on_batch(pictures, targets + pictures)
@@ -194,7 +194,7 @@ def test_fused_batch_norm_fits_as_the_plain_one_does(options):
 def test_weights_are_chosen_on_balanced_accuracy_beyond_noise(balanced, kept):
     rows = zip(balanced, (0.9, 0.1, 0.8), strict=True)
     history = [{"val_balanced_accuracy": b, "val_accuracy": a, "val_noise": 0.01} for b, a in rows]
-    assert to_keep(history) == kept
+    assert select_round(history) == kept
 
 
 def test_calibration_finds_the_temperature_that_drew_the_labels():
@@ -231,4 +231,4 @@ def answers(wrong):
     ],
 )
 def test_the_int8_rule(wrong_in_float, wrong_in_int8, verdict):
-    assert harm(answers(wrong_in_float), answers(wrong_in_int8)) == verdict
+    assert int8_degradation(answers(wrong_in_float), answers(wrong_in_int8)) == verdict

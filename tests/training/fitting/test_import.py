@@ -11,7 +11,7 @@ from evenhand.core.errors import BadInput
 from evenhand.service.model import store
 from evenhand.service.model.engine import Engine
 from evenhand.training.backend import keras
-from evenhand.training.export.scaling import Scaling
+from evenhand.training.export.scaling import PixelScaling
 from harness.datasets import encoded, write
 
 layers = keras.layers
@@ -127,14 +127,14 @@ def test_a_scaling_that_the_data_does_not_show_is_not_guessed(evenhand, options,
 )
 def test_scalings_are_those_of_keras_applications(name, theirs):
     pixels = np.random.default_rng(0).uniform(0, 255, (2, 4, 4, 3)).astype(np.float32)
-    ours = np.asarray(Scaling.named(name)(pixels))
+    ours = np.asarray(PixelScaling.named(name)(pixels))
     assert ours == pytest.approx(theirs.preprocess_input(pixels.copy()), abs=1e-4)
 
 
 @pytest.mark.parametrize("text", ["255", "1/0", "a/b", "nan/1", "1/2/3", ""])
 def test_a_malformed_scale_is_refused(text):
     with pytest.raises(BadInput, match="MEAN/STD"):
-        Scaling.named(text)
+        PixelScaling.named(text)
 
 
 @pytest.mark.parametrize("name", ["model.keras", "model.h5"])

@@ -9,7 +9,7 @@ from evenhand.training.backend import keras
 from evenhand.training.data import open_dataset, prepare
 from evenhand.training.data.votes import read_votes
 from evenhand.training.fitting.balancing import balance
-from evenhand.training.fitting.learner import Learner
+from evenhand.training.fitting.training_model import TrainingModel
 from evenhand.training.models.building import load_network
 from evenhand.training.recipe import Recipe
 from harness.datasets import CLASSES
@@ -66,28 +66,30 @@ def test_mistakes_are_named(read, text, words):
         read(text)
 
 
-def learner_of(*layers):
+def model_of(*layers):
     balancing = balance(np.arange(2, dtype=np.int32), 2, method="none", seed=0)
     network = keras.Sequential([keras.Input((3,)), *layers])
-    return Learner(network, recipe=Recipe(), balancing=balancing, augment=None, answers=3)
+    return TrainingModel(
+        network, recipe=Recipe(), balancing=balancing, augment=None, vote_columns=3
+    )
 
 
 def test_the_second_head_learns_the_votes_and_rows_without_any_teach_it_nothing():
     keras.utils.set_random_seed(0)
-    learner = learner_of(keras.layers.Dense(8), keras.layers.Dense(2))
-    learner.compile(optimizer=keras.optimizers.SGD(0.5))
+    model = model_of(keras.layers.Dense(8), keras.layers.Dense(2))
+    model.compile(optimizer=keras.optimizers.SGD(0.5))
     arrays = np.eye(3, dtype=np.float32)[[0, 1, 0]]
     votes = np.array([[0.6, 0.3, 0.1], [0.1, 0.1, 0.8], [0, 0, 0]], np.float32)
     for _ in range(300):
-        learner.train_on_batch({"arrays": arrays, "labels": np.array([0, 1, 0]), "votes": votes})
-    logits, voted = learner.voter.predict_on_batch(arrays[:2])
+        model.train_on_batch({"arrays": arrays, "labels": np.array([0, 1, 0]), "votes": votes})
+    logits, voted = model.with_vote_head.predict_on_batch(arrays[:2])
     assert logits.argmax(axis=1).tolist() == [0, 1]
     assert np.asarray(keras.ops.softmax(voted)) == pytest.approx(votes[:2], abs=0.01)
 
 
 def test_a_net_with_no_features_to_share_is_refused():
     with pytest.raises(BadInput, match="ends in a Dense layer"):
-        learner_of(keras.layers.Dense(2), keras.layers.Rescaling(2.0))
+        model_of(keras.layers.Dense(2), keras.layers.Rescaling(2.0))
 
 
 def test_votes_shape_the_weights_and_leave_no_head_behind(evenhand, stripes, prepared, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.kinds import SpeechInput
 from evenhand.training.backend import keras
-from evenhand.training.models.speech import vary_voices
+from evenhand.training.models.speech import augment_spectrograms
 from evenhand.training.recipe import Recipe
 from harness.samples import recorded, voice
 from harness.servers import serve, wait_for
@@ -86,7 +86,9 @@ def test_live_group_errors_are_those_of_evaluate(evenhand, home, tmp_path, kind,
 def varied(strength):
     clip = decoder_for(SpeechInput()).decode(recorded(voice())).array.astype(np.float32)
     batch, seed = np.stack([clip] * 16), keras.random.SeedGenerator(0)
-    return batch, keras.ops.convert_to_numpy(vary_voices(batch, Recipe(augment=strength), seed))
+    return batch, keras.ops.convert_to_numpy(
+        augment_spectrograms(batch, Recipe(augment=strength), seed)
+    )
 
 
 def test_voices_are_left_alone_at_strength_zero():

@@ -16,7 +16,7 @@ from evenhand.core.errors import BadInput, TooLarge, Unreadable
 from evenhand.training.data.dataset import Kind
 
 MAX_FILE_BYTES = 256 * 2**20
-TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
 SUFFIXES: dict[Kind, str] = {
     "image": "jpg jpeg jpe jfif png webp bmp tif tiff gif heic heif avif pgm ppm",
@@ -26,8 +26,11 @@ SUFFIXES: dict[Kind, str] = {
 KIND_OF_SUFFIX = {suffix: kind for kind, names in SUFFIXES.items() for suffix in names.split()}
 
 
-class Files(Protocol):
-    """A name that differs from a file's only in letter case finds it, as it does on Windows."""
+class FileSource(Protocol):
+    """Lists and reads the files under one root, which is a folder or a zip.
+
+    A name that differs from a file's only in letter case finds it, as it does on Windows.
+    """
 
     root: Path
 
@@ -51,7 +54,9 @@ def is_junk(part: str) -> bool:
     return part.startswith((".", "~$")) or part.lower() in JUNK
 
 
-class Folder:
+class FolderSource:
+    """A `FileSource` for a folder on disk."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._listings: dict[Path, dict[str, str]] = {}
@@ -104,7 +109,9 @@ class Folder:
                 yield prefix + entry.name
 
 
-class Archive:
+class ZipSource:
+    """A `FileSource` for the members of a zip."""
+
     def __init__(self, path: Path) -> None:
         self.root = path
         try:

@@ -1,4 +1,4 @@
-"""Class folders: `happy/1.jpg`, or `train/happy/1.jpg`, inside any wrapping folders."""
+"""Reads class folders: `happy/1.jpg`, or `train/happy/1.jpg`, inside any wrapping folders."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,11 +7,11 @@ import numpy as np
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
-from evenhand.training.data.dataset import Dataset, encode, split_named
-from evenhand.training.data.readers.files import Files, kind_of
+from evenhand.training.data.dataset import Dataset, encode_labels, split_named
+from evenhand.training.data.readers.files import FileSource, kind_of
 
 
-def read_folders(source: Path, files: Files, names: list[str]) -> Dataset:
+def read_folders(source: Path, files: FileSource, names: list[str]) -> Dataset:
     kinds = Counter(kind for name in names if "/" in name and (kind := kind_of(name)))
     if not kinds:
         raise BadInput(
@@ -22,11 +22,11 @@ def read_folders(source: Path, files: Files, names: list[str]) -> Dataset:
     kind = kinds.most_common(1)[0][0]
     items = [name for name in names if kind_of(name) == kind]
     folders = {name: tuple(name.split("/")[:-1]) for name in items}
-    places = _places(source, set(folders.values()))
+    places = _split_and_class(source, set(folders.values()))
     paths = [name for name in items if folders[name] in places]
     if not paths:
         raise BadInput(f"{source} has no class folders: put each file in a folder of its class")
-    classes, labels = encode([places[folders[name]][1] for name in paths])
+    classes, labels = encode_labels([places[folders[name]][1] for name in paths])
     left_out = sorted(set(names).difference(paths))
     keys = np.array(paths, object)
     return Dataset(
@@ -47,7 +47,9 @@ def read_folders(source: Path, files: Files, names: list[str]) -> Dataset:
     )
 
 
-def _places(source: Path, folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[int, str]]:
+def _split_and_class(
+    source: Path, folders: set[tuple[str, ...]]
+) -> dict[tuple[str, ...], tuple[int, str]]:
     """The split and the class of each folder that has a class."""
     depth = 0
     while len(level := {parts[depth] for parts in folders if len(parts) > depth}) == 1:

@@ -1,4 +1,4 @@
-"""Several data sets as one, such as the original photos and the feedback collected since."""
+"""Joins several data sets into one, such as the original photos and later feedback."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.core.categorical import Categorical
 from evenhand.core.errors import BadInput
-from evenhand.training.data.dataset import Dataset, encode
+from evenhand.training.data.dataset import Dataset, encode_labels
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
@@ -29,7 +29,9 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         ]
         return Categorical(np.concatenate(codes), tuple(index))
 
-    classes, labels = encode([part.classes[label] for part in parts for label in part.labels])
+    classes, labels = encode_labels(
+        [part.classes[label] for part in parts for label in part.labels]
+    )
     attributes = dict.fromkeys(name for part in parts for name in part.groups)
     subject = next((part.subject_column for part in parts if part.subject_column), None)
     return Dataset(

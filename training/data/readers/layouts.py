@@ -1,4 +1,4 @@
-"""Open DATA, whichever way it is laid out."""
+"""Opens a data set: works out how it is laid out, and hands it to the reader for that."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,12 +10,18 @@ from evenhand.core.groups import merge_equal_groups
 from evenhand.core.names import name_key
 from evenhand.core.tables import Table, stream_table
 from evenhand.training.data.dataset import Dataset, split_named
-from evenhand.training.data.readers.files import TABLES, Archive, Files, Folder, kind_of
+from evenhand.training.data.readers.files import (
+    TABLE_SUFFIXES,
+    FileSource,
+    FolderSource,
+    ZipSource,
+    kind_of,
+)
 from evenhand.training.data.readers.folders import read_folders
 from evenhand.training.data.readers.join import join
-from evenhand.training.data.readers.manifest_columns import EXPECTED, Wanted, is_manifest
-from evenhand.training.data.readers.manifest_root import Home
-from evenhand.training.data.readers.manifests import Listing, read_manifests
+from evenhand.training.data.readers.manifest_columns import EXPECTED, ColumnRequest, is_manifest
+from evenhand.training.data.readers.manifest_root import ManifestRoot
+from evenhand.training.data.readers.manifests import ManifestFile, read_manifests
 from evenhand.training.data.readers.merge import merge_by_file
 
 MAX_PACKED_TABLE_BYTES = 2**30
@@ -33,52 +39,54 @@ def open_dataset(
 ) -> Dataset:
     """A manifest, or a folder or zip that holds class folders or manifests; or several, as one.
 
-    `groups` and `subject` name columns that must be there. The `usual` ones are taken if they are.
+    `groups` and `subject` name columns that must be there. The `usual` ones are optional.
     """
     paths = [Path(data)] if isinstance(data, str | Path) else data
-    wanted = Wanted(groups, subject, usual_groups, usual_subject)
-    dataset = _open(paths[0], wanted) if len(paths) == 1 else join(_parts(paths, wanted))
+    request = ColumnRequest(groups, subject, usual_groups, usual_subject)
+    dataset = _open(paths[0], request) if len(paths) == 1 else join(_open_each(paths, request))
     dataset = replace(dataset, groups=merge_equal_groups(dataset.groups))
     return merge_by_file(dataset, merge) if merge else dataset
 
 
-def _parts(paths: Sequence[Path], wanted: Wanted) -> list[Dataset]:
+def _open_each(paths: Sequence[Path], request: ColumnRequest) -> list[Dataset]:
     """A column that was asked for need be in only one of them."""
-    usual = Wanted(
-        subject=None if wanted.subject else wanted.subject,
-        usual_groups=wanted.groups or wanted.usual_groups,
-        usual_subject=wanted.subject or wanted.usual_subject,
+    optional = ColumnRequest(
+        subject="" if request.subject == "" else None,
+        usual_groups=request.groups or request.usual_groups,
+        usual_subject=request.subject or request.usual_subject,
     )
-    parts = [_open(path, usual) for path in paths]
+    parts = [_open(path, optional) for path in paths]
     found = {name_key(name) for part in parts for name in (*part.groups, part.subject_column or "")}
-    for name in wanted.asked:
+    for name in request.required:
         if found.isdisjoint({name_key(name), name_key(name).removeprefix("group_")}):
             raise BadInput(f"none of {', '.join(map(str, paths))} has a column {name}")
     return parts
 
 
-def _open(path: Path, wanted: Wanted) -> Dataset:
+def _open(path: Path, request: ColumnRequest) -> Dataset:
     if not path.exists():
         raise BadInput(f"there is no folder or file {path}")
     if path.is_dir():
-        return _open_files(path, Folder(path), wanted)
+        return _open_files(path, FolderSource(path), request)
     if path.suffix.lower() == ".zip":
-        return _open_files(path, Archive(path), wanted)
+        return _open_files(path, ZipSource(path), request)
     if path.suffix.lower() in (".tar", ".tgz", ".7z", ".rar") or ".tar" in path.suffixes[-2:]:
         raise BadInput(f"{path} is an archive but not a zip: unpack it, and give the folder")
     if kind_of(path.name) in ("image", "speech"):
         raise BadInput(f"{path} is one item: give a folder or zip of class folders, or a manifest")
-    listing = Listing(path.name, stream_table(path, expect=EXPECTED), Home(Folder(path.parent)))
-    return read_manifests(path, [listing], wanted)
+    manifest = ManifestFile(
+        path.name, stream_table(path, expect=EXPECTED), ManifestRoot(FolderSource(path.parent))
+    )
+    return read_manifests(path, [manifest], request)
 
 
-def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
+def _open_files(source: Path, files: FileSource, request: ColumnRequest) -> Dataset:
     """A manifest by name comes first, then class folders, then the one table that could be one."""
     names = files.names()
-    tables = [PurePosixPath(name) for name in names if name.lower().endswith(TABLES)]
+    tables = [PurePosixPath(name) for name in names if name.lower().endswith(TABLE_SUFFIXES)]
     tables = [table for table in tables if len(table.parts) <= 3]
-    if chosen := _by_name(files, tables):
-        return _read_tables(source, files, names, chosen, wanted)
+    if chosen := _manifests_by_name(files, tables):
+        return _read_tables(source, files, names, chosen, request)
     others = [table for table in tables[:MAX_TABLES] if _is_manifest(files, table)]
     try:
         dataset = read_folders(source, files, names)
@@ -86,16 +94,16 @@ def _open_files(source: Path, files: Files, wanted: Wanted) -> Dataset:
         if not others:
             raise
     else:
-        if wanted.asked and not others:
-            raise BadInput(f"{source} has no manifest, and so no column {wanted.asked[0]}")
-        if not others or (len(dataset.classes) > 1 and not wanted.asked):
+        if request.required and not others:
+            raise BadInput(f"{source} has no manifest, and so no column {request.required[0]}")
+        if not others or (len(dataset.classes) > 1 and not request.required):
             return dataset
     if len(others) > 1:
         raise BadInput(f"{source} holds both {others[0]} and {others[1]}: give one of them as DATA")
-    return _read_tables(source, files, names, others, wanted)
+    return _read_tables(source, files, names, others, request)
 
 
-def _by_name(files: Files, tables: list[PurePosixPath]) -> list[PurePosixPath]:
+def _manifests_by_name(files: FileSource, tables: list[PurePosixPath]) -> list[PurePosixPath]:
     """`manifest.csv`, one in each split's folder, or tables named after splits."""
     manifests = [
         table
@@ -111,18 +119,22 @@ def _by_name(files: Files, tables: list[PurePosixPath]) -> list[PurePosixPath]:
 
 
 def _read_tables(
-    source: Path, files: Files, names: list[str], tables: list[PurePosixPath], wanted: Wanted
+    source: Path,
+    files: FileSource,
+    names: list[str],
+    tables: list[PurePosixPath],
+    request: ColumnRequest,
 ) -> Dataset:
-    listings = [
-        Listing(
+    manifests = [
+        ManifestFile(
             str(table),
-            _pieces(files, table),
-            Home(files, str(table).removesuffix(table.name)),
+            _chunks(files, table),
+            ManifestRoot(files, str(table).removesuffix(table.name)),
             _split(table),
         )
         for table in tables
     ]
-    dataset = read_manifests(source, listings, wanted)
+    dataset = read_manifests(source, manifests, request)
     present = sum(kind_of(name) == dataset.kind for name in names)
     if dataset.kind == "text" or present <= len(dataset):
         return dataset
@@ -135,14 +147,14 @@ def _split(table: PurePosixPath) -> int:
     return next((split for split in splits if split is not None), MISSING)
 
 
-def _pieces(files: Files, table: PurePosixPath) -> Iterator[Table]:
-    packed = isinstance(files, Archive)
+def _chunks(files: FileSource, table: PurePosixPath) -> Iterator[Table]:
+    packed = isinstance(files, ZipSource)
     source = files.read(str(table), limit=MAX_PACKED_TABLE_BYTES) if packed else files.root / table
     return stream_table(source, expect=EXPECTED, name=str(files.root / table))
 
 
-def _is_manifest(files: Files, table: PurePosixPath) -> bool:
+def _is_manifest(files: FileSource, table: PurePosixPath) -> bool:
     try:
-        return is_manifest(next(_pieces(files, table)))
+        return is_manifest(next(_chunks(files, table)))
     except BadInput:
         return False

@@ -1,4 +1,4 @@
-"""The cells that a data set needs from one manifest."""
+"""Finds the role of each column of a manifest, and reads the cells that a data set needs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from evenhand.core.groups import group_label
 from evenhand.core.names import name_key
 from evenhand.core.tables import Table
 from evenhand.training.data.dataset import split_named
-from evenhand.training.data.readers import published
+from evenhand.training.data.readers import face_sets
 from evenhand.training.data.readers.files import kind_of
 
 FILE = ("path", "file", "filename", "file_name", "filepath", "file_path", "subdirectory_filepath")
@@ -22,8 +22,12 @@ EXPECTED = (*PATH, *TEXT, "pixels", *LABEL, *SPLIT)
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
-    """Columns that were asked for, and those to take in their place if the manifest has them."""
+class ColumnRequest:
+    """The group and subject columns to read from a manifest.
+
+    `groups` and `subject` must be there. Where they are not given, the `usual` ones are read if the
+    manifest has them. A `subject` of `""` turns subjects off.
+    """
 
     groups: Sequence[str] = ()
     subject: str | None = None
@@ -31,14 +35,16 @@ class Wanted:
     usual_subject: str | None = None
 
     @property
-    def asked(self) -> list[str]:
+    def required(self) -> list[str]:
         return [*self.groups, *filter(None, [self.subject])]
 
 
 @dataclass(slots=True)
-class Sheet:
+class ManifestColumns:
+    """The cells of one manifest, by role. Each list has an entry for each row."""
+
     name: str
-    holds: str = "path"
+    item_type: str = "path"
     """`path`, `text` or `pixels`."""
     subject_column: str | None = None
     rows: list[int] = field(default_factory=list)
@@ -54,36 +60,38 @@ def is_manifest(table: Table) -> bool:
     return bool(table.find(*LABEL) and table.find(*PATH, *TEXT, "pixels"))
 
 
-def read_sheet(
-    name: str, pieces: Iterable[Table], wanted: Wanted, keep_pixels: Callable[[str], str]
-) -> Sheet:
-    sheet, numbered = Sheet(name), tuple[str, ...]()
-    for table in pieces:
+def read_columns(
+    name: str, chunks: Iterable[Table], request: ColumnRequest, keep_pixels: Callable[[str], str]
+) -> ManifestColumns:
+    columns, numbered = ManifestColumns(name), tuple[str, ...]()
+    for table in chunks:
         label = table.require(*LABEL)
-        if not sheet.rows:
-            sheet.holds = _holds(table)
+        if not columns.rows:
+            columns.item_type = _item_column(table)
         affectnet = table.find("subdirectory_filepath") and table.find("expression")
-        if affectnet or (sheet.holds == "pixels" and name_key(label) == "emotion"):
-            numbered = published.AFFECTNET if affectnet else published.FER2013
-        if affectnet and all(map(table.find, published.BOX_COLUMNS)):
-            sheet.boxes += map(",".join, zip(*map(table.texts, published.BOX_COLUMNS), strict=True))
-        if sheet.holds == "path":
-            sheet.items += paths_in(table)
-        elif sheet.holds == "text":
-            sheet.items += table.texts(table.require(*TEXT))
+        if affectnet or (columns.item_type == "pixels" and name_key(label) == "emotion"):
+            numbered = face_sets.AFFECTNET if affectnet else face_sets.FER2013
+        if affectnet and all(map(table.find, face_sets.BOX_COLUMNS)):
+            columns.boxes += map(
+                ",".join, zip(*map(table.texts, face_sets.BOX_COLUMNS), strict=True)
+            )
+        if columns.item_type == "path":
+            columns.items += paths_in(table)
+        elif columns.item_type == "text":
+            columns.items += table.texts(table.require(*TEXT))
         else:
-            sheet.items += map(keep_pixels, table.texts("pixels"))
-        sheet.labels += table.texts(label)
-        sheet.splits += _splits(table)
-        subject = _subject(table, wanted)
-        sheet.subject_column = sheet.subject_column or subject
-        sheet.subjects += table.texts(subject) if subject else [""] * len(table)
-        for attribute, column in _groups(table, wanted).items():
-            cells = sheet.groups.setdefault(attribute, [])
-            cells += [""] * (len(sheet.rows) - len(cells)) + table.texts(column)
-        sheet.rows += table.rows.tolist()
-    sheet.labels = published.named(sheet.labels, numbered)
-    return sheet
+            columns.items += map(keep_pixels, table.texts("pixels"))
+        columns.labels += table.texts(label)
+        columns.splits += _splits(table)
+        subject = _subject(table, request)
+        columns.subject_column = columns.subject_column or subject
+        columns.subjects += table.texts(subject) if subject else [""] * len(table)
+        for attribute, column in _groups(table, request).items():
+            cells = columns.groups.setdefault(attribute, [])
+            cells += [""] * (len(columns.rows) - len(cells)) + table.texts(column)
+        columns.rows += table.rows.tolist()
+    columns.labels = face_sets.name_numbered_classes(columns.labels, numbered)
+    return columns
 
 
 def paths_in(table: Table) -> list[str]:
@@ -92,8 +100,12 @@ def paths_in(table: Table) -> list[str]:
     return [path.replace("\\", "/").removeprefix("./") for path in paths]
 
 
-def _holds(table: Table) -> str:
-    """Beside a transcript, files are the items; beside a text, a path may be merely its key."""
+def _item_column(table: Table) -> str:
+    """Whether the items are `pixels`, `text` or the files at a `path`.
+
+    With both a path and a text, the items are the files if those are pictures or sound: the text is
+    then a transcript. Otherwise the path may be merely the text's key.
+    """
     if table.find("pixels"):
         return "pixels"
     path, text = table.find(*PATH), table.find(*TEXT)
@@ -118,17 +130,17 @@ def _splits(table: Table) -> list[int]:
     return [known[cell] for cell in cells]
 
 
-def _subject(table: Table, wanted: Wanted) -> str | None:
-    if wanted.subject is not None:
-        return table.require(wanted.subject) if wanted.subject else None
-    return table.find(*filter(None, [wanted.usual_subject]), *SUBJECT)
+def _subject(table: Table, request: ColumnRequest) -> str | None:
+    if request.subject is not None:
+        return table.require(request.subject) if request.subject else None
+    return table.find(*filter(None, [request.usual_subject]), *SUBJECT)
 
 
-def _groups(table: Table, wanted: Wanted) -> dict[str, str]:
+def _groups(table: Table, request: ColumnRequest) -> dict[str, str]:
     """Each attribute's column. One called `group_site`, as in a log, is always taken."""
-    names = [table.find(f"group_{name}") or table.require(name) for name in wanted.groups]
+    names = [table.find(f"group_{name}") or table.require(name) for name in request.groups]
     if not names:
-        names = list(filter(None, map(table.find, wanted.usual_groups)))
+        names = list(filter(None, map(table.find, request.usual_groups)))
     names += [name for name in table.names if name_key(name).startswith("group_")]
     return {
         group_label(name[len("group_") :] if name_key(name).startswith("group_") else name): name

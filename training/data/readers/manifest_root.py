@@ -6,49 +6,53 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evenhand.core.errors import BadInput
-from evenhand.training.data.readers.files import Archive, Files, Folder
+from evenhand.training.data.readers.files import FileSource, FolderSource, ZipSource
 
-SAMPLE = 64
+SAMPLED_PATHS = 64
 AFFECTNET_IMAGES = "Manually_Annotated_Images/"
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
-    files: Files
+class ManifestRoot:
+    """The folder, on disk or in a zip, that a manifest's paths are relative to."""
+
+    files: FileSource
     prefix: str = ""
-    cut: int = 0
-    """The characters at the start of each path that named the place on another machine."""
+    strip: int = 0
+    """How many characters to drop from each path: they name a folder on another machine."""
 
     def __str__(self) -> str:
         return os.path.normpath(self.files.root / self.prefix)
 
     def name(self, path: str) -> str:
-        return path if path.startswith("/") and not self.cut else self.prefix + path[self.cut :]
+        return path if path.startswith("/") and not self.strip else self.prefix + path[self.strip :]
 
     def read(self, path: str) -> bytes:
         return self.files.read(self.name(path))
 
 
-def find_home(manifest: str, paths: Sequence[str], beside: Home) -> Home:
-    """Where most of the paths lead to files: `beside` the manifest, or else somewhere near it."""
-    sample = paths[:: max(len(paths) // SAMPLE, 1)]
+def find_root(manifest: str, paths: Sequence[str], start: ManifestRoot) -> ManifestRoot:
+    """The root under which most of the paths are files: `start`, or else one near it."""
+    sample = paths[:: max(len(paths) // SAMPLED_PATHS, 1)]
     shared = os.path.commonprefix(list(paths))  # noqa: RUF071 (it is cut at a slash below)
-    cuts = [0, *(place + 1 for place, letter in enumerate(shared) if letter == "/")]
-    best: list[Home] = []
-    most = 0
-    for places in _places(beside):
-        for cut in cuts:
-            homes = [Home(place.files, place.prefix, cut) for place in places]
-            found = [sum(home.files.has(home.name(path)) for path in sample) for home in homes]
-            if max(found, default=0) > most:
-                most = max(found)
-                best = [home for home, count in zip(homes, found, strict=True) if count == most]
-        if 2 * most > len(sample):
+    strips = [0, *(place + 1 for place, letter in enumerate(shared) if letter == "/")]
+    best: list[ManifestRoot] = []
+    most_found = 0
+    for candidates in _candidate_roots(start):
+        for strip in strips:
+            roots = [ManifestRoot(place.files, place.prefix, strip) for place in candidates]
+            found = [sum(root.files.has(root.name(path)) for path in sample) for root in roots]
+            if max(found, default=0) > most_found:
+                most_found = max(found)
+                best = [
+                    root for root, count in zip(roots, found, strict=True) if count == most_found
+                ]
+        if 2 * most_found > len(sample):
             break
     if not best:
         raise BadInput(
             f"{manifest} lists files that are not there, such as {paths[0]}. They were looked for "
-            f"in {beside}, and in the folders and zips in it"
+            f"in {start}, and in the folders and zips in it"
         )
     if len(best) > 1:
         raise BadInput(
@@ -58,32 +62,32 @@ def find_home(manifest: str, paths: Sequence[str], beside: Home) -> Home:
     return best[0]
 
 
-def _places(beside: Home) -> Iterator[list[Home]]:
+def _candidate_roots(start: ManifestRoot) -> Iterator[list[ManifestRoot]]:
     """Likelier places first. Those that are given together are equally likely."""
-    files = beside.files
-    yield [beside]
-    yield _below(beside)
-    above = beside.prefix.removesuffix("/").rpartition("/")[0]
-    parent = Home(files, above and f"{above}/")
-    if isinstance(files, Folder) and not beside.prefix:
-        parent = Home(Folder(files.root.absolute().parent))
+    files = start.files
+    yield [start]
+    yield _subfolders(start)
+    above = start.prefix.removesuffix("/").rpartition("/")[0]
+    parent = ManifestRoot(files, above and f"{above}/")
+    if isinstance(files, FolderSource) and not start.prefix:
+        parent = ManifestRoot(FolderSource(files.root.absolute().parent))
     yield [parent]
-    yield [Home(parent.files, parent.prefix + AFFECTNET_IMAGES)]
-    if isinstance(files, Folder):
-        zips = list(_zips(files.root / beside.prefix))
+    yield [ManifestRoot(parent.files, parent.prefix + AFFECTNET_IMAGES)]
+    if isinstance(files, FolderSource):
+        zips = list(_zips(files.root / start.prefix))
         yield zips
-        yield [below for home in zips for below in _below(home)]
-        yield [Home(Folder(Path.cwd()))]
+        yield [below for root in zips for below in _subfolders(root)]
+        yield [ManifestRoot(FolderSource(Path.cwd()))]
 
 
-def _below(home: Home) -> list[Home]:
-    folders = home.files.folders(home.prefix)
-    return [Home(home.files, f"{home.prefix}{folder}/") for folder in folders]
+def _subfolders(root: ManifestRoot) -> list[ManifestRoot]:
+    folders = root.files.folders(root.prefix)
+    return [ManifestRoot(root.files, f"{root.prefix}{folder}/") for folder in folders]
 
 
-def _zips(folder: Path) -> Iterator[Home]:
+def _zips(folder: Path) -> Iterator[ManifestRoot]:
     for path in sorted(folder.glob("*.zip")):
         try:
-            yield Home(Archive(path))
+            yield ManifestRoot(ZipSource(path))
         except BadInput:
             continue  # a broken zip that merely lies beside the manifest

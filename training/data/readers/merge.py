@@ -11,8 +11,8 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
 from evenhand.core.names import class_key
 from evenhand.core.tables import read_table
-from evenhand.training.data.dataset import Dataset, encode
-from evenhand.training.data.readers.files import TABLES
+from evenhand.training.data.dataset import Dataset, encode_labels
+from evenhand.training.data.readers.files import TABLE_SUFFIXES
 
 FINE, COARSE = ("from", "fine", "label", "class"), ("to", "coarse", "into")
 FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
@@ -20,8 +20,8 @@ FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
 
 def read_merge(file: Path) -> dict[str, str | None]:
     """The coarse class of each fine one. None leaves a class out."""
-    pairs = list(_from_table(file) if file.suffix.lower() in TABLES else _from_json(file))
-    classes, _ = encode([coarse for _, coarse in pairs if coarse])
+    pairs = list(_from_table(file) if file.suffix.lower() in TABLE_SUFFIXES else _from_json(file))
+    classes, _ = encode_labels([coarse for _, coarse in pairs if coarse])
     spelt = {class_key(name): name for name in classes}
     merges: dict[str, str | None] = {}
     targets: dict[str, str | None] = {}

@@ -1,4 +1,4 @@
-"""Two public face sets whose tables follow rules of their own.
+"""The special rules of two public face sets' tables, FER2013 and AffectNet.
 
 Kaggle's fer2013.csv holds each picture in a `pixels` cell. AffectNet's lists give a box around each
 face. Both number their classes; these get the names that the bundled model uses.
@@ -23,14 +23,14 @@ AFFECTNET = (*EXPRESSIONS, "", "", "")
 BOX_COLUMNS = ("face_x", "face_y", "face_width", "face_height")
 
 
-def named(labels: list[str], names: tuple[str, ...]) -> list[str]:
+def name_numbered_classes(labels: list[str], names: tuple[str, ...]) -> list[str]:
     """The labels as names, if every one is such a number."""
     by_number = {"": ""} | {str(number): name for number, name in enumerate(names)}
     return [by_number[label] for label in labels] if by_number.keys() >= set(labels) else labels
 
 
-class Pixels:
-    """`pixels` cells, kept in a temporary file until each is asked for as a picture."""
+class PixelCells:
+    """Holds FER2013's `pixels` cells in a temporary file, and gives each as a picture."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

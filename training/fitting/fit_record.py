@@ -1,10 +1,10 @@
-"""What fitting hands to export: a float32 network and its story, in a folder that can travel."""
+"""The record of a finished fit, which lies beside its network in a work folder as fitted.json."""
 
 import hashlib
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand.core.errors import BadInput, describe_invalid
 from evenhand.service.inputs.kinds import InputSpec
@@ -15,8 +15,13 @@ from evenhand.training.recipe import Recipe
 FITTED_FILE = "fitted.json"
 
 
-class Fitted(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class FitRecord(BaseModel):
+    """How a network was fitted: its classes, input, recipe, device and validation history.
+
+    Export needs only this, the network and the data, so it may run on another machine.
+    """
+
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
 
     format: int = FORMAT
     classes: tuple[str, ...]
@@ -26,8 +31,10 @@ class Fitted(BaseModel):
     history: tuple[dict[str, float], ...]
     kept: int
     """The row of `history` whose weights these are."""
-    roster: str
-    """Of the training items, so that export can tell that it has the same ones."""
+    items_digest: str = Field(
+        validation_alias=AliasChoices("roster", "items_digest"), serialization_alias="roster"
+    )
+    """Identifies the training items, so that export can check that it has the same ones."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -45,7 +52,7 @@ class Fitted(BaseModel):
         return fitted
 
     def check_items(self, train: Examples, folder: Path) -> None:
-        if (self.classes, self.roster) != (train.classes, roster(train)):
+        if (self.classes, self.items_digest) != (train.classes, digest_items(train)):
             raise BadInput(
                 f"the network in {folder} was fitted on other items, so this validation split may "
                 "not be held out: give the same DATA, --merge and --subject"
@@ -63,7 +70,7 @@ class Fitted(BaseModel):
         )
 
 
-def roster(examples: Examples) -> str:
+def digest_items(examples: Examples) -> str:
     """A digest of names and classes that is the same for a zip and for its folder, moved."""
     items = zip(examples.paths, examples.labels, strict=True)
     names = sorted(f"{examples.classes[label]}/{PurePosixPath(path).name}" for path, label in items)

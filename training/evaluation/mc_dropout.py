@@ -11,14 +11,14 @@ from scipy.special import entr, softmax
 
 from evenhand.service.model.artefact import Artefact
 from evenhand.training.data.examples import BATCH, Examples
-from evenhand.training.evaluation.result import Uncertainty
+from evenhand.training.evaluation.result import DropoutUncertainty
 
 SAMPLED_NETS = ("asl",)
 PASSES = 16
 MAX_ITEMS = 512
 
 
-def uncertainty(artefact: Artefact, examples: Examples) -> Uncertainty | None:
+def dropout_uncertainty(artefact: Artefact, examples: Examples) -> DropoutUncertainty | None:
     """None unless the net was designed for it and Keras is installed."""
     if artefact.manifest.recipe.get("net") not in SAMPLED_NETS or not find_spec("keras"):
         return None
@@ -27,7 +27,7 @@ def uncertainty(artefact: Artefact, examples: Examples) -> Uncertainty | None:
     mean = passes.mean(axis=0)
     right = mean.argmax(axis=1) == examples.labels
     entropy = entr(mean).sum(axis=1)
-    return Uncertainty(
+    return DropoutUncertainty(
         rows=len(examples),
         passes=PASSES,
         accuracy=right.mean(),

@@ -1,4 +1,4 @@
-"""Does levelling the classes beat more data? Train on both, at several sizes, and see.
+"""Compares training on balanced (levelled) classes with training on more data.
 
 Every arm is scored on the validation items that train does not leak into. A study chooses a
 method, so it leaves the test split alone.
@@ -16,17 +16,17 @@ from tqdm import tqdm
 from evenhand.core.errors import BadInput
 from evenhand.core.text_table import percent, text_table
 from evenhand.training.data import Dataset, prepare
-from evenhand.training.evaluation.result import Scores
+from evenhand.training.evaluation.result import ScoreSummary
 from evenhand.training.models.input_choice import choose_input
-from evenhand.training.recipe import Balance, Recipe
+from evenhand.training.recipe import BalanceMethod, Recipe
 from evenhand.training.study.trials import Trial, run_trials
 
 NATURAL, LEVELLED = "natural", "levelled"
-USUAL_SIZES = (1 / 9, 1 / 3, 1)
+DEFAULT_SIZES = (1 / 9, 1 / 3, 1)
 
 
-class Arm(BaseModel):
-    """One way of balancing at one size. The figures are means over the seeds."""
+class StudyArm(BaseModel):
+    """One arm of the experiment: a way of balancing, at one size, averaged over the seeds."""
 
     data: str = Field(description="natural, levelled, or a --balance method on the natural items.")
     size: int
@@ -35,7 +35,7 @@ class Arm(BaseModel):
     balanced_accuracy: float
     worst_recall: float
     recall: dict[str, float]
-    runs: list[Scores]
+    runs: list[ScoreSummary]
 
     def cells(self) -> list[str]:
         balanced = [run.balanced_accuracy for run in self.runs]
@@ -52,11 +52,13 @@ class Arm(BaseModel):
 
 
 class Study(BaseModel):
+    """The result of `evenhand study`."""
+
     data: str
     scored_on: dict[str, int] = Field(description="The leak-free validation items, by class.")
     device: str
     recipe: dict[str, object] = Field(description="The options that differ from the defaults.")
-    arms: list[Arm]
+    arms: list[StudyArm]
 
     @property
     def table(self) -> list[list[str]]:
@@ -67,13 +69,13 @@ class Study(BaseModel):
     def conclusion(self) -> str:
         most = max((arm for arm in self.arms if arm.data == NATURAL), key=lambda arm: arm.size)
         best = max(self.arms, key=lambda arm: arm.balanced_accuracy)
-        said = f"{most.size:,} natural items give {most.balanced_accuracy:.1%} balanced accuracy."
+        text = f"{most.size:,} natural items give {most.balanced_accuracy:.1%} balanced accuracy."
         if levelled := [arm for arm in self.arms if arm.data == LEVELLED]:
             arm = max(levelled, key=lambda arm: arm.balanced_accuracy)
-            said += f" {arm.size:,} levelled items give {arm.balanced_accuracy:.1%}."
+            text += f" {arm.size:,} levelled items give {arm.balanced_accuracy:.1%}."
         if best.data not in (NATURAL, LEVELLED):
-            said += f" --balance {best.data} on {best.size:,} gives {best.balanced_accuracy:.1%}."
-        return said
+            text += f" --balance {best.data} on {best.size:,} gives {best.balanced_accuracy:.1%}."
+        return text
 
     @property
     def caveat(self) -> str:
@@ -96,8 +98,8 @@ def study(
     dataset: Dataset,
     recipe: Recipe,
     *,
-    sizes: Sequence[float] = USUAL_SIZES,
-    methods: Sequence[Balance] = (),
+    sizes: Sequence[float] = DEFAULT_SIZES,
+    methods: Sequence[BalanceMethod] = (),
     seeds: int = 1,
     device: str = "auto",
     jobs: int = 1,
@@ -111,7 +113,7 @@ def study(
     if min(wanted) < len(counts):
         raise BadInput(f"--sizes: {min(wanted)} item(s) cannot hold {len(counts)} classes")
 
-    plans: list[tuple[str, NDArray[np.intp], Balance]] = []
+    plans: list[tuple[str, NDArray[np.intp], BalanceMethod]] = []
     for size in sorted(wanted, reverse=True):
         natural, levelled = natural_counts(counts, size), levelled_counts(counts, size)
         plans.append((NATURAL, natural, "none"))
@@ -123,7 +125,7 @@ def study(
         for name, quotas, balance in plans:
             for seed in range(recipe.seed, recipe.seed + seeds):
                 chosen = recipe.model_copy(update={"balance": balance, "seed": seed})
-                items = train[draw(train.labels, quotas, seed=seed)]
+                items = train[stratified_sample(train.labels, quotas, seed=seed)]
                 yield Trial(f"{name}, {len(items):,} items", items, validation, spec, chosen)
 
     running = run_trials(trials(), device=device, jobs=jobs)
@@ -133,7 +135,7 @@ def study(
         runs = [outcome.scores for outcome in outcomes[number * seeds : (number + 1) * seeds]]
         recall = {name: fmean(run.recall[name] for run in runs) for name in runs[0].recall}
         arms.append(
-            Arm(
+            StudyArm(
                 data=name,
                 size=quotas.sum(),
                 counts=dict(zip(train.classes, quotas.tolist(), strict=True)),
@@ -167,8 +169,10 @@ def levelled_counts(counts: NDArray[np.intp], size: int) -> NDArray[np.intp]:
     return quotas
 
 
-def draw(labels: NDArray[np.int32], quotas: NDArray[np.intp], *, seed: int) -> NDArray[np.intp]:
-    """Under one seed, a smaller draw of a class lies within a larger one."""
+def stratified_sample(
+    labels: NDArray[np.int32], quotas: NDArray[np.intp], *, seed: int
+) -> NDArray[np.intp]:
+    """`quotas` rows of each class. Under one seed, a smaller sample lies within a larger."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     drawn = [shuffled[labels[shuffled] == label][:quota] for label, quota in enumerate(quotas)]
     return np.sort(np.concatenate(drawn))

@@ -1,4 +1,4 @@
-"""One pass over a data set that learns what every item is like.
+"""Profiles a data set in one pass: each item's digest, descriptor, brightness and readability.
 
 Items are decoded in one fixed way, whatever the model takes, so that `audit`, `train`, `evaluate`
 and `gate` agree on the duplicates and on the split.
@@ -17,15 +17,22 @@ from evenhand.core.categorical import Categorical
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.kinds import ImageInput, InputSpec, SpeechInput, TextInput
 from evenhand.training.data.dataset import Dataset, Kind
-from evenhand.training.data.decoding import decode_chunks
-from evenhand.training.data.sketches import SIZE, Sketches, sketch_planes, sketch_texts
+from evenhand.training.data.examples import decode_chunks
+from evenhand.training.data.similarity import (
+    DESCRIPTOR_SIZE,
+    Descriptors,
+    image_descriptors,
+    text_descriptors,
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class DataProfile:
+    """What was measured of each item of a data set, with one row for each item."""
+
     digests: NDArray[np.uint64]
-    """Equal for twins: the same pixels, sound or words. 0 for a refused item."""
-    sketches: Sketches
+    """Equal for exact duplicates: the same pixels, sound or words. 0 for a refused item."""
+    descriptors: Descriptors
     usable: NDArray[np.bool_]
     measured: Mapping[str, Categorical]
     """The groups that the decoder measures."""
@@ -38,21 +45,21 @@ class Survey:
         return np.asarray(self.digests != 0)
 
 
-def plain_input(kind: Kind) -> InputSpec:
+def canonical_input(kind: Kind) -> InputSpec:
     if kind == "image":
         return ImageInput(height=48, width=48, channels=3)
     return SpeechInput() if kind == "speech" else TextInput()
 
 
-def survey(dataset: Dataset) -> Survey:
+def profile_dataset(dataset: Dataset) -> DataProfile:
     digests = np.zeros(len(dataset), np.uint64)
-    sketches = np.zeros((len(dataset), SIZE), np.float16)
+    descriptors = np.zeros((len(dataset), DESCRIPTOR_SIZE), np.float16)
     usable = np.zeros(len(dataset), bool)
     brightness = np.zeros(len(dataset), np.float32)
     measured: dict[str, list[str | None]] = {}
     refusals: dict[int, BadInput] = {}
     start = 0
-    for chunk in decode_chunks(dataset, plain_input(dataset.kind), doing="Comparing"):
+    for chunk in decode_chunks(dataset, canonical_input(dataset.kind), title="Comparing"):
         rows, arrays = [], []
         for row, item in enumerate(chunk, start):
             if isinstance(item, BadInput):
@@ -67,18 +74,18 @@ def survey(dataset: Dataset) -> Survey:
                 measured[attribute][row] = group
         start += len(chunk)
         if dataset.kind == "text":
-            texts = [_plain(dataset.read(row)) for row in rows]
+            texts = [_normalised_text(dataset.read(row)) for row in rows]
             digests[rows] = [_digest(text.encode()) for text in texts]
-            sketches[rows] = sketch_texts([re.sub(r"[.,!?'\"]", "", text) for text in texts])
+            descriptors[rows] = text_descriptors([re.sub(r"[.,!?'\"]", "", text) for text in texts])
         elif rows:
             digests[rows] = [_digest(array.tobytes()) for array in arrays]
-            sketches[rows] = sketch_planes(arrays)
+            descriptors[rows] = image_descriptors(arrays)
             brightness[rows] = np.stack(arrays).reshape(len(rows), -1).mean(1, np.float32)
     columns = {attribute: Categorical.of(cells) for attribute, cells in measured.items()}
-    return Survey(digests, sketches, usable, columns, brightness, refusals)
+    return DataProfile(digests, descriptors, usable, columns, brightness, refusals)
 
 
-def _plain(text: bytes) -> str:
+def _normalised_text(text: bytes) -> str:
     return " ".join(unicodedata.normalize("NFKC", text.decode(errors="replace")).casefold().split())
 
 
