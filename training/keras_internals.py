@@ -33,7 +33,10 @@ class KernelMuon(keras.optimizers.Muon):  # type: ignore[misc]
 
 
 class AsyncCallback(keras.callbacks.Callback):  # type: ignore[misc]
-    """A callback whose batch hooks Keras runs in a thread, so that a fit does not wait for them."""
+    """A callback whose batch hooks Keras runs in a thread, so that a fit does not wait for them.
+
+    Keras does so on JAX and PyTorch, and not on TensorFlow.
+    """
 
     async_safe = True
 

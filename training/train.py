@@ -15,6 +15,7 @@ from evenhand.service.model import store
 from evenhand.service.model.artefact import NETWORK_FILE, Manifest
 from evenhand.training.backend import choose_device
 from evenhand.training.data import Dataset, Examples, PreparedSplits, prepare
+from evenhand.training.data.class_names import adopt_classes
 from evenhand.training.data.votes import read_votes
 from evenhand.training.fitting.checkpoint import run_digest
 from evenhand.training.fitting.distillation import load_teacher
@@ -42,6 +43,7 @@ def train(
 ) -> "ExportResult":
     """Fit, export and store. A run that is stopped resumes when it is asked for again."""
     _check_export(name)
+    dataset = _in_classes_of_start(dataset, recipe)
     folder, prepared = _fit(dataset, recipe, device=device, work=work, name=name)
     result = _export(folder, dataset, prepared, name=name, about=about, int8=int8)
     if work is None:
@@ -51,7 +53,7 @@ def train(
 
 def fit_only(dataset: Dataset, recipe: Recipe, *, work: Path, device: str = "auto") -> FitRecord:
     """The first step, which needs neither TensorFlow, LiteRT nor BentoML."""
-    _fit(dataset, recipe, device=device, work=work)
+    _fit(_in_classes_of_start(dataset, recipe), recipe, device=device, work=work)
     return FitRecord.open(work)
 
 
@@ -60,7 +62,8 @@ def export_fitted(
 ) -> "ExportResult":
     """The second step, which needs no GPU."""
     _check_export(name)
-    spec = FitRecord.open(work).input
+    fitted = FitRecord.open(work)
+    dataset, spec = adopt_classes(dataset, fitted.classes), fitted.input
     if spec.kind != dataset.kind:
         raise BadInput(f"the network in {work} takes {spec.kind}, not {dataset.kind}")
     return _export(work, dataset, prepare(dataset, spec), name=name, about=about, int8=int8)
@@ -96,6 +99,13 @@ def _fit(
         network.save(work / NETWORK_FILE)
         fitted.save(work)
     return work, prepared
+
+
+def _in_classes_of_start(dataset: Dataset, recipe: Recipe) -> Dataset:
+    """The weights that a fit starts from fix the order of its classes."""
+    if not recipe.start_from:
+        return dataset
+    return adopt_classes(dataset, FitRecord.open(Path(recipe.start_from)).classes)
 
 
 def _check_export(name: str) -> None:

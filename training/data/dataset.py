@@ -1,7 +1,6 @@
 """A labelled data set before it is decoded: what each item is, and how to get its bytes."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.names import commonest_spellings, name_key
+from evenhand.core.names import name_key
 
 Kind = Literal["image", "speech", "text"]
 RowSelection = slice | NDArray[np.intp] | NDArray[np.bool_]
@@ -85,8 +84,7 @@ def take_rows(column: Categorical, rows: RowSelection) -> Categorical:
 
 
 def encode_labels(names: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-    """The classes, sorted and each in its commonest spelling, and every name's index."""
-    spellings = commonest_spellings(Counter(names))
-    classes = tuple(sorted(set(spellings.values())))
+    """The distinct names, sorted and spelt as they are, and every name's index among them."""
+    classes = tuple(sorted(set(names)))
     codes = {name: code for code, name in enumerate(classes)}
-    return classes, np.array([codes[spellings[name]] for name in names], np.int32)
+    return classes, np.array([codes[name] for name in names], np.int32)

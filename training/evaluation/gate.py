@@ -15,9 +15,10 @@ from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 from evenhand.monitoring.detection.concentration import describe_collapse
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
+from evenhand.training.data.class_names import match_classes
 from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.examples import decode, predictions
-from evenhand.training.evaluation.holdout import Holdout, labels_for
+from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.evaluation.paired_bootstrap import paired_bootstrap
 from evenhand.training.evaluation.result import ScoreSummary
 from evenhand.training.evaluation.verdict import GateComparison, GateVerdict, save_verdict
@@ -57,7 +58,7 @@ def gate(
 
     comparisons: list[GateComparison] = []
     if against:
-        theirs, their_rows = _predict(against, unseen)
+        theirs, their_rows = _predict(against, _spelt_as(against, unseen))
         shared = np.isin(rows, their_rows)
         if not shared.any():
             raise BadInput(f"{against.manifest.tag} can score no item of {dataset.source}")
@@ -102,6 +103,7 @@ def refusal_reasons(log: PredictionLog) -> Iterator[str]:
 
 def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
     """Both models on the same rows. Only the figures that decide get a `paired_bootstrap`."""
+    ours, theirs = _merge_equal_classes(ours), _merge_equal_classes(theirs)
     assert ours.label is not None
     new, old = figures(ours), figures(theirs)
     scores, before = ScoreSummary.of(new), ScoreSummary.of(old)
@@ -144,17 +146,38 @@ def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
                 worst=worst,
             )
         )
-    old_recall = {class_key(name): recall for name, recall in before.recall.items()}
+    were_right = theirs.predicted == theirs.label
+    old_recall = {
+        name: were_right[ours.label == ours.classes.index(name)].mean() for name in scores.recall
+    }
     return [
         *deciding,
         GateComparison(figure="accuracy", value=scores.accuracy, against=before.accuracy),
         *(
             GateComparison(
-                figure=f"recall of {name}", value=recall, against=old_recall[class_key(name)]
+                figure=f"recall of {name}", value=recall, against=float(old_recall[name])
             )
             for name, recall in scores.recall.items()
         ),
     ]
+
+
+def _merge_equal_classes(log: PredictionLog) -> PredictionLog:
+    """A model that tells `very happy` from `very-happy` is compared as if they were one class."""
+    assert log.label is not None
+    firsts: dict[str, int] = {}
+    codes = np.array(
+        [firsts.setdefault(class_key(n), c) for c, n in enumerate(log.classes)], np.int32
+    )
+    if len(firsts) == len(codes):
+        return log
+    return replace(log, predicted=codes[log.predicted], label=codes[log.label], scores=None)
+
+
+def _spelt_as(artefact: Artefact, dataset: Dataset) -> Dataset:
+    """Each class in one of the model's spellings. Which one does not matter to `compare`."""
+    spellings = {class_key(name): name for name in artefact.manifest.classes}
+    return replace(dataset, classes=tuple(spellings.get(class_key(n), n) for n in dataset.classes))
 
 
 def _large_groups(figures: Figures, attribute: str) -> list[str]:
@@ -168,7 +191,7 @@ def _balanced(group: Performance) -> float:
 
 def _predict(artefact: Artefact, dataset: Dataset) -> tuple[PredictionLog, NDArray[np.intp]]:
     """The predictions for the items that a model takes and has a class for, and their rows."""
-    labels = labels_for(artefact.manifest, dataset)
+    labels = match_classes(dataset.classes, artefact.manifest.classes)[dataset.labels]
     known = np.flatnonzero(labels != MISSING)
     relabelled = replace(dataset, classes=artefact.manifest.classes, labels=labels)[known]
     examples = decode(relabelled, artefact.manifest.input)

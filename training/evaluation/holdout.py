@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
-from evenhand.core.names import class_index
+from evenhand.core.names import class_key
 from evenhand.service.model.artefact import Artefact, Manifest
+from evenhand.training.data.class_names import classes_with_equal_names, match_classes
 from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
 from evenhand.training.data.duplicates import find_duplicates
 from evenhand.training.data.prepared import seen_in_split
 from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.readers.layouts import open_dataset
-from evenhand.training.data.readers.merge import merge as merge_classes
+from evenhand.training.data.readers.merge import read_merge
 from evenhand.training.data.splits import make_splits
 
 MIN_SEEN_SHARE = 0.25
@@ -81,13 +82,15 @@ def open_for_model(
         subject=subject,
         usual_groups=manifest.data.groups,
         usual_subject=manifest.data.subject,
+        keep_spellings=True,
     )
     if dataset.kind != manifest.input.kind:
         raise BadInput(
             f"{manifest.tag} takes {manifest.input.kind}, but {dataset.source} holds {dataset.kind}"
         )
-    dataset = merge_classes(dataset, manifest.aliases)
-    labels = labels_for(manifest, dataset)
+    if equal := classes_with_equal_names(manifest.classes):
+        dataset = _note_equal_classes(dataset, manifest.tag, equal, merge)
+    labels = match_classes(dataset.classes, manifest.classes, manifest.aliases)[dataset.labels]
     if unknown := [dataset.classes[c] for c in np.unique(dataset.labels[labels == MISSING])]:
         raise BadInput(
             f"{dataset.source} has classes that {manifest.tag} does not know: "
@@ -98,7 +101,15 @@ def open_for_model(
     return replace(dataset, classes=manifest.classes, labels=labels)
 
 
-def labels_for(manifest: Manifest, dataset: Dataset) -> NDArray[np.int32]:
-    """Each item's label as an index into a model's classes; `MISSING` if it has no such class."""
-    table = [class_index(manifest.classes).find(name) for name in dataset.classes]
-    return np.array(table, np.int32)[dataset.labels]
+def _note_equal_classes(
+    dataset: Dataset, tag: str, equal: list[str], merge: Path | None
+) -> Dataset:
+    """A merge file reads equal names as one class, so it cannot say which of these it means."""
+    listed, keys = ", ".join(map(repr, equal)), set(map(class_key, equal))
+    if merge and any(class_key(to) in keys for to in read_merge(merge).values() if to):
+        raise BadInput(
+            f"{tag} has classes with equal names ({listed}), which {merge} cannot tell apart. "
+            "Leave them out of it: the merges that the model was trained with are applied anyway"
+        )
+    note = f"{tag} has classes with equal names ({listed}); each item's spelling says which it is."
+    return replace(dataset, notes=(*dataset.notes, note))

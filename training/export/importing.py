@@ -19,9 +19,10 @@ from evenhand.service.model import store
 from evenhand.service.model.artefact import Manifest
 from evenhand.training.backend import keras
 from evenhand.training.data import Dataset, Examples
+from evenhand.training.data.class_names import match_classes, respell_aliases
 from evenhand.training.data.dataset import VALIDATION
 from evenhand.training.data.examples import decode
-from evenhand.training.evaluation.holdout import Holdout, labels_for
+from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.export.exporting import ExportResult, export, provenance
 from evenhand.training.export.keras_file import load_untrusted
 from evenhand.training.export.quantisation import significantly_better
@@ -65,11 +66,12 @@ def import_model(
     faces = are_faces(sample_pictures(dataset)) if faces is None else faces
     spec = ImageInput(height=height, width=width, channels=channels, equalise=equalise, faces=faces)
     scalings = _scalings(scale, channels, bgr=bgr)
+    names = _classes(network, dataset, classes)
     manifest = Manifest(
         name=name,
         about=about,
-        classes=_classes(network, dataset, classes),
-        aliases=dict(dataset.aliases),
+        classes=names,
+        aliases=respell_aliases(dataset.aliases, names),
         input=spec,
         data=provenance(dataset),
     )
@@ -138,7 +140,7 @@ def _classes(network: Any, dataset: Dataset, given: Sequence[str]) -> tuple[str,
 
 
 def _held_out(dataset: Dataset, manifest: Manifest, split: str | None) -> Examples:
-    labels = labels_for(manifest, dataset)
+    labels = match_classes(dataset.classes, manifest.classes)[dataset.labels]
     if unknown := [dataset.classes[c] for c in np.unique(dataset.labels[labels == MISSING])]:
         raise BadInput(f"{dataset.source} has classes that --classes lacks: {', '.join(unknown)}")
     split = split or ("validation" if (dataset.splits == VALIDATION).any() else None)

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.kinds import InputSpec
 from evenhand.service.model import store
 from evenhand.service.model.artefact import Manifest
 from evenhand.training.backend import Device, keras
+from evenhand.training.data.class_names import class_order
 from evenhand.training.fitting.fit_record import FitRecord
 from evenhand.training.models.building import layers_within, load_network
 from evenhand.training.models.input_choice import describe_input
@@ -19,14 +22,17 @@ TEMPERATURE = 2.0
 
 
 def load_teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: Device) -> Any:
-    """A frozen network from a work folder or the store, in the device's precision."""
+    """A frozen network from a work folder or the store, in the device's precision.
+
+    Its logits are in the order of `classes`.
+    """
     about: FitRecord | Manifest
     if Path(name).is_dir() and name != store.BUNDLED:
         folder, about = Path(name), FitRecord.open(Path(name))
     else:
         artefact = store.find(name)
         folder, about = artefact.folder, artefact.manifest
-    if about.classes != classes:
+    if (order := class_order(classes, about.classes)) is None:
         raise BadInput(f"the teacher {name} has other classes: {', '.join(about.classes)}")
     if about.input != spec:
         raise BadInput(
@@ -37,7 +43,12 @@ def load_teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: D
     network.trainable = False
     for layer in list(layers_within(network))[:-1]:
         layer.dtype_policy = device.policy
-    return network
+    if (order == np.arange(len(order))).all():
+        return network
+    # Another spelling of a class may sort elsewhere.
+    reordered = keras.Model(network.inputs[0], ops.take(network.outputs[0], order, axis=1))
+    reordered.trainable = False
+    return reordered
 
 
 def distillation_loss(

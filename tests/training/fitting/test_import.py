@@ -188,3 +188,12 @@ def test_a_model_that_int8_would_harm_is_served_in_float(evenhand, options, tmp_
     assert (said["precision"], said["accuracy"]) == ("float32", 1)
     assert said["precision_reason"].startswith("int8 would cost")
     assert evenhand("evaluate", "imported", options[3])["accuracy"] == 1
+
+
+def test_merged_names_lead_to_the_classes_as_they_were_given(evenhand, options, tmp_path):
+    merge = write(tmp_path, {"merge.json": '{"mid": "mid grey"}'}) / "merge.json"
+    file = saved(nearest_level(), tmp_path / "model.keras")
+    evenhand(
+        "import", file, *options, "--merge", merge, "--classes", "dark,light,Mid-Grey", "--float"
+    )
+    assert store.find("imported").manifest.aliases == {"mid": "Mid-Grey"}

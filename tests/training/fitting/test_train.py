@@ -142,6 +142,7 @@ def test_fitted_weights_are_exported_later_but_only_with_their_own_data(
     other = write(tmp_path / "other", class_files((20, 20, 20), seed=2))
     assert "other items" in evenhand.refusal("train", other, "--name", "no", "--fitted", work)
     record = json.loads((work / "fitted.json").read_text()) | {"format": 2}
+    assert " ".join(record) == "format classes input recipe device history kept roster"
     (tmp_path / "fitted.json").write_text(json.dumps(record))
     assert "upgrade" in evenhand.refusal("train", moved, "--name", "no", "--fitted", tmp_path)
 

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from evenhand.core.errors import Unreadable
+from evenhand.core.names import name_key
 from evenhand.service.inputs.pictures import read_picture
 
 FER2013 = ("angry", "disgust", "fear", "happy", "sad", "surprise", "neutral")
@@ -26,7 +27,8 @@ BOX_COLUMNS = ("face_x", "face_y", "face_width", "face_height")
 def name_numbered_classes(labels: list[str], names: tuple[str, ...]) -> list[str]:
     """The labels as names, if every one is such a number."""
     by_number = {"": ""} | {str(number): name for number, name in enumerate(names)}
-    return [by_number[label] for label in labels] if by_number.keys() >= set(labels) else labels
+    keys = list(map(name_key, labels))
+    return [by_number[key] for key in keys] if by_number.keys() >= set(keys) else labels
 
 
 class PixelCells:

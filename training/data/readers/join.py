@@ -11,7 +11,7 @@ from evenhand.training.data.dataset import Dataset, encode_labels
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
-    """Classes, groups and subjects of one name are the same in every part."""
+    """Classes, groups and subjects that are spelt the same are the same in every part."""
     first = parts[0]
     for part in parts:
         if part.kind != first.kind:

@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
 from evenhand.core.groups import merge_equal_groups
-from evenhand.core.names import name_key
+from evenhand.core.names import class_key, name_key
 from evenhand.core.tables import Table, stream_table
+from evenhand.training.data.class_names import unify_spellings
 from evenhand.training.data.dataset import Dataset, split_named
 from evenhand.training.data.readers.files import (
     TABLE_SUFFIXES,
@@ -36,14 +37,20 @@ def open_dataset(
     subject: str | None = None,
     usual_groups: Sequence[str] = (),
     usual_subject: str | None = None,
+    keep_spellings: bool = False,
 ) -> Dataset:
     """A manifest, or a folder or zip that holds class folders or manifests; or several, as one.
 
     `groups` and `subject` name columns that must be there. The `usual` ones are optional.
+    Classes with equal names become one, unless the caller matches them itself and asks to
+    `keep_spellings`.
     """
     paths = [Path(data)] if isinstance(data, str | Path) else data
     request = ColumnRequest(groups, subject, usual_groups, usual_subject)
-    dataset = _open(paths[0], request) if len(paths) == 1 else join(_open_each(paths, request))
+    parts = [_open(paths[0], request)] if len(paths) == 1 else _open_each(paths, request)
+    parts = parts if keep_spellings else list(map(unify_spellings, parts))
+    dataset = parts[0] if len(parts) == 1 else join(parts)
+    dataset = dataset if keep_spellings else unify_spellings(dataset)
     dataset = replace(dataset, groups=merge_equal_groups(dataset.groups))
     return merge_by_file(dataset, merge) if merge else dataset
 
@@ -96,7 +103,7 @@ def _open_files(source: Path, files: FileSource, request: ColumnRequest) -> Data
     else:
         if request.required and not others:
             raise BadInput(f"{source} has no manifest, and so no column {request.required[0]}")
-        if not others or (len(dataset.classes) > 1 and not request.required):
+        if not others or (len(set(map(class_key, dataset.classes))) > 1 and not request.required):
             return dataset
     if len(others) > 1:
         raise BadInput(f"{source} holds both {others[0]} and {others[1]}: give one of them as DATA")

@@ -1,5 +1,6 @@
 """Finds the role of each column of a manifest, and reads the cells that a data set needs."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -142,7 +143,9 @@ def _groups(table: Table, request: ColumnRequest) -> dict[str, str]:
     if not names:
         names = list(filter(None, map(table.find, request.usual_groups)))
     names += [name for name in table.names if name_key(name).startswith("group_")]
-    return {
-        group_label(name[len("group_") :] if name_key(name).startswith("group_") else name): name
-        for name in names
-    }
+    return {_attribute(name): name for name in names}
+
+
+def _attribute(column: str) -> str:
+    is_prefixed = name_key(column).startswith("group_")
+    return group_label(re.sub(r"^\s*\w{5}[\s_-]+", "", column) if is_prefixed else column)

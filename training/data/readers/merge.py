@@ -1,6 +1,7 @@
 """Join fine classes into coarse ones."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,9 @@ import numpy as np
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
-from evenhand.core.names import class_key
+from evenhand.core.names import class_key, commonest_spellings
 from evenhand.core.tables import read_table
-from evenhand.training.data.dataset import Dataset, encode_labels
+from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.readers.files import TABLE_SUFFIXES
 
 FINE, COARSE = ("from", "fine", "label", "class"), ("to", "coarse", "into")
@@ -21,12 +22,11 @@ FORM = 'write it as {"joy": ["joy", "love"]}, or as {"love": "joy"}'
 def read_merge(file: Path) -> dict[str, str | None]:
     """The coarse class of each fine one. None leaves a class out."""
     pairs = list(_from_table(file) if file.suffix.lower() in TABLE_SUFFIXES else _from_json(file))
-    classes, _ = encode_labels([coarse for _, coarse in pairs if coarse])
-    spelt = {class_key(name): name for name in classes}
+    spelt = commonest_spellings(Counter(coarse for _, coarse in pairs if coarse))
     merges: dict[str, str | None] = {}
     targets: dict[str, str | None] = {}
     for fine, written in pairs:
-        coarse = written and spelt[class_key(written)]
+        coarse = written and spelt[written]
         if (other := targets.setdefault(class_key(fine), coarse)) != coarse:
             raise BadInput(f"{file} puts {fine!r} in both {other!r} and {coarse!r}")
         merges[fine] = coarse
