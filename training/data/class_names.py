@@ -56,10 +56,11 @@ def class_order(names: tuple[str, ...], classes: tuple[str, ...]) -> NDArray[np.
 
 def adopt_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     """The data set in the spelling and order of `classes`, if it has just those; else as it is."""
-    if (order := class_order(dataset.classes, classes)) is None:
+    codes = match_classes(dataset.classes, classes)
+    if set(codes.tolist()) != set(range(len(classes))):
         return dataset
     aliases = respell_aliases(dataset.aliases, classes)
-    return replace(dataset, classes=classes, labels=order[dataset.labels], aliases=aliases)
+    return replace(dataset, classes=classes, labels=codes[dataset.labels], aliases=aliases)
 
 
 def classes_with_equal_names(classes: Sequence[str]) -> list[str]:

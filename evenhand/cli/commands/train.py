@@ -103,6 +103,8 @@ def command(
         raise click.UsageError("Missing option '--name'.")
 
     from evenhand.training.data import open_dataset
+    from evenhand.training.data.class_names import classes_with_equal_names
+    from evenhand.training.fitting.fit_record import FitRecord
     from evenhand.training.models.registry import check_net_name
     from evenhand.training.recipe import Recipe
 
@@ -113,7 +115,9 @@ def command(
         raise click.UsageError("--balance-strength goes with --balance logit only")
     if recipe.debias and recipe.debias not in groups:
         groups = (*groups, recipe.debias)
-    dataset = open_dataset(data, merge=merge, groups=groups, subject=subject)
+    # A finished fit that has two classes with equal names needs its data read that way.
+    keep = fitted is not None and bool(classes_with_equal_names(FitRecord.open(fitted).classes))
+    dataset = open_dataset(data, merge=merge, groups=groups, subject=subject, keep_spellings=keep)
     check_net_name(recipe.net, dataset.kind)
 
     from evenhand.training import train

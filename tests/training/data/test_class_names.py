@@ -18,9 +18,12 @@ from evenhand.service.model import store
 from evenhand.service.model.artefact import MANIFEST_FILE, Manifest, Provenance
 from evenhand.training.backend import Device
 from evenhand.training.data import open_dataset
+from evenhand.training.data.dataset import TRAIN
+from evenhand.training.data.examples import decode
 from evenhand.training.evaluation.gate import compare
 from evenhand.training.evaluation.holdout import open_for_model
 from evenhand.training.fitting.distillation import load_teacher
+from evenhand.training.fitting.fit_record import FitRecord, digest_items
 from evenhand.training.models.building import load_network, logits_of
 from harness.datasets import class_files, pixels, write
 
@@ -190,3 +193,14 @@ def test_a_predecessor_with_equal_classes_is_compared_on_every_item(
     verdict = evenhand("gate", successor, data, "--against", with_equal_classes)
     assert not [note for note in verdict["notes"] if note.startswith("Compared on")]
     assert min(row["against"] for row in verdict["comparisons"]) > 0.85
+
+
+def test_a_fit_with_equal_classes_is_still_exported(evenhand, trained, tmp_path):
+    data = stripes_named(tmp_path / "data.zip", "very happy", "very-happy")
+    work = shutil.copytree(trained[1], tmp_path / "work")
+    record, dataset = FitRecord.open(work), open_dataset(data, keep_spellings=True)
+    items = digest_items(decode(dataset[dataset.splits == TRAIN], record.input))
+    classes = "very happy", "very-happy", "slant"
+    record.model_copy(update={"classes": classes, "items_digest": items}).save(work)
+    exported = evenhand("train", data, "--name", "equal-again", "--float", "--fitted", work)
+    assert exported["recall"] == dict(zip(classes, trained[2]["recall"].values(), strict=True))
