@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_the_bundled_model_is_small_and_says_what_it_is():
 
 
 def test_the_bundled_models_page_has_its_figures(evenhand, data):
-    page = (store.BUNDLED_FOLDER.parents[2] / "docs/faces.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/faces.md").read_text()
     scored = evenhand("evaluate", "faces", data / "fer2013.zip")
     assert f"`{scored['model']}`" in page
     assert scored["balanced_accuracy"] >= 0.68
