@@ -112,7 +112,7 @@ class LoadGenerator:
         wait_for(lambda: len(self.answered) > wanted, 180)
 
     def totals(self) -> Counter[str]:
-        """Summed over all targets, by descendants and kind of caller."""
+        """Summed over all targets, by metric family and kind of caller."""
         totals: Counter[str] = Counter()
         for url in self.scraped:
             text = httpx.get(f"{url}/metrics", timeout=30).raise_for_status().text

@@ -66,7 +66,9 @@ def state_answers(tmp_path_factory):
 def test_a_state_folder_gives_the_recorded_answers(state_answers, release, question):
     old, new = RECORDED[release]["state"][question]["answer"], state_answers[release, question]
     assert_same(old, new)
-    names = {series.partition("{")[0] for series in old["counters"]}
+    # Zeros are not recorded. A further series is a fault unless its whole metric is new.
+    steps = RECORDED[release]["state"].values()
+    names = {series.partition("{")[0] for step in steps for series in step["answer"]["counters"]}
     known = {series for series in new["counters"] if series.partition("{")[0] in names}
     assert known == old["counters"].keys()
 
