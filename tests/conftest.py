@@ -11,7 +11,6 @@ os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 SKIPS_ALLOWED_IN_CI = (
     # .ci/run does not install these, as they are large and slow.
     "etcd, kube-apiserver, kubectl or openssl is not installed",
-    "jax is not installed",
     "torch is not installed",
     # No package can change these.
     "a small disk needs Linux's user namespaces",
