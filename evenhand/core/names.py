@@ -78,4 +78,6 @@ def class_index(classes: tuple[str, ...], aliases: Mapping[str, str] | None = No
 @lru_cache(maxsize=16)
 def _class_index(classes: tuple[str, ...], aliases: tuple[tuple[str, str], ...]) -> NameIndex:
     codes = {name: code for code, name in enumerate(classes)}
-    return NameIndex({fine: codes[coarse] for fine, coarse in aliases} | codes)
+    own = NameIndex(codes)
+    merged = {fine: code for fine, coarse in aliases if (code := own.find(coarse)) != MISSING}
+    return NameIndex(merged | codes)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
-from evenhand.core.names import class_key
+from evenhand.core.names import class_index
 from evenhand.demo.sources import Photos, Recording
 from evenhand.service.model import store
 from evenhand.training.data import open_dataset
@@ -25,9 +26,8 @@ def read_photos(data: Path) -> Photos:
     """The faces that have one of the bundled model's classes, from the test split if any."""
     manifest = store.find("faces").manifest
     dataset = open_dataset(data)
-    known = [
-        code for code, name in enumerate(dataset.classes) if class_key(name) in manifest.classes
-    ]
+    codes = list(map(class_index(manifest.classes).find, dataset.classes))
+    known = [own for own, code in enumerate(codes) if code != MISSING]
     if dataset.kind != "image" or not known:
         raise BadInput(f"the demo needs pictures of faces labelled {', '.join(manifest.classes)}")
     dataset = dataset[np.isin(dataset.labels, known)]
@@ -38,7 +38,7 @@ def read_photos(data: Path) -> Photos:
     faces = decode(dataset[chosen], manifest.input.model_copy(update={"equalise": False}))
     if not len(faces):
         raise BadInput(f"{data} has no picture in which a face could be found")
-    truths = [class_key(faces.classes[label]) for label in faces.labels]
+    truths = [manifest.classes[codes[label]] for label in faces.labels]
     return Photos(dataset.name, faces.arrays, truths)
 
 

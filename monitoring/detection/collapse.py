@@ -90,7 +90,7 @@ class CollapseTest:
                 self._classes[classes[0]] if len(classes) == 1 else None,
             )
 
-        return ScanResult(np.max([rule.strength for rule in rules], axis=0), explain)
+        return ScanResult(np.stack([rule.strength for rule in rules]).max(axis=0), explain)
 
     def _takeover(self, windows: ScanWindows, shares: Floats, rows: Floats) -> CollapseRuleResult:
         """One class has nearly all the predictions."""

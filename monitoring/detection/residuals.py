@@ -96,7 +96,8 @@ class ResidualModel:
         self._crossed = min(MAX_CROSSED, int(np.sqrt(rows / ROWS_PER_PRODUCT)))
         count = min(MAX_COMPONENTS, rows // ROWS_PER_COMPONENT, scores.shape[1] - 1)
         logs -= self._mean_logs
-        self._components = _principal_components(logs - logs.mean(axis=1, keepdims=True), count)
+        logs -= logs.mean(axis=1, keepdims=True)
+        self._components = _principal_components(logs, count)
 
     def _fit_features(self, scores: Floats32, predicted: Codes) -> bool:
         raw, slot = self._raw_features(scores, predicted).astype(np.float64), self._slot[predicted]

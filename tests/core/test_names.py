@@ -77,3 +77,8 @@ def test_a_log_has_one_class_for_its_spellings():
     log = read_log(b"predicted,label\nvery-happy,Very Happy\nvery-happy,1.0\n1,very_happy\n")
     assert log.classes == ("1", "very-happy")
     assert log.label.tolist() == [1, 0, 1]
+
+
+def test_a_stored_alias_may_spell_its_class_in_another_way():
+    model = ModelVersion("m", "1", ("Joy", "Anger"), {"love": "joy", "awe": "gone"})
+    assert [model.class_of(name) for name in ("love", "awe", "anger")] == ["Joy", None, "Anger"]

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from evenhand.core.categorical import MISSING
-from evenhand.core.metrics.sums import sittings
+from evenhand.core.metrics.sums import cluster_codes
 from evenhand.core.prediction_log import PredictionLog
 
 DRAWS = 1_000
@@ -34,7 +34,7 @@ def paired_bootstrap(
     """
     counted = cells != MISSING
     ours, theirs = ours[counted], theirs[counted]
-    units = sittings(ours)
+    units = cluster_codes(ours)
     units = np.arange(len(ours)) if units is None else units
     if not (freedom := units.max()):
         return 1.0

@@ -8,7 +8,7 @@ detectors both take it from `effective_sample_size`.
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.core.metrics.sums import Floats, sittings
+from evenhand.core.metrics.sums import Floats, cluster_codes
 from evenhand.core.prediction_log import PredictionLog
 
 
@@ -39,7 +39,7 @@ def design_effect(log: PredictionLog, values: NDArray[np.floating]) -> float:
 
     It is 1 where it cannot be measured: with fewer than two clusters, or if no column varies.
     """
-    cluster = sittings(log)
+    cluster = cluster_codes(log)
     if cluster is None or not cluster.any():
         return 1.0
     centred = values - values.mean(axis=0)

@@ -21,7 +21,7 @@ DOMINANT_SUBJECT_SHARE = 0.1
 """A subject with more of the rows, such as a lone camera, is a new cluster every ten minutes."""
 
 
-def sittings(log: PredictionLog) -> Codes | None:
+def cluster_codes(log: PredictionLog) -> Codes | None:
     """Each row's cluster of correlated rows, numbered from 0; None if no row has a subject.
 
     A cluster is normally one subject. A row with no subject is a cluster by itself.

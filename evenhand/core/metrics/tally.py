@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.metrics.sums import ClusteredRows, Floats, sittings
+from evenhand.core.metrics.sums import ClusteredRows, Floats, cluster_codes
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 
 EVERYONE = ""
@@ -47,7 +47,7 @@ class Tally:
         log: PredictionLog,
         sums_of: Callable[[ClusteredRows, PredictionLog], dict[str, Floats]],
     ) -> None:
-        cluster = sittings(log)
+        cluster = cluster_codes(log)
         everyone = Categorical(np.zeros(len(log), np.int32), (EVERYONE,))
         for attribute, column in {**log.groups, EVERYONE: everyone}.items():
             names = column.values if UNKNOWN in column.values else (*column.values, UNKNOWN)
