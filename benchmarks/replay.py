@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from harness.logs import write_tables as write
+from harness.logs import write_tables
 
 CLASSES = [f"class{number}" for number in range(7)]
 CONTEXTS = [(), ("time", "group_site", "group_shift"), ("time", "subject", "group_site")]
@@ -72,13 +72,13 @@ def main() -> None:
     print("| Log | Rows/s | Rows/s of CPU | × `csv.DictReader` | MiB, a quarter | MiB, all |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        reference = write(Path(scratch, "reference.csv"), chunks(4_000, context=(), seed=0))
+        reference = write_tables(Path(scratch, "reference.csv"), chunks(4_000, context=(), seed=0))
         for context in CONTEXTS:
             for suffix in ("csv", "parquet", "jsonl"):
                 peaks = []
                 for length in (rows // 4, rows):
                     tables = chunks(length, context=context, seed=1)
-                    log = write(Path(scratch, f"log.{suffix}"), tables)
+                    log = write_tables(Path(scratch, f"log.{suffix}"), tables)
                     command = ("-m", "evenhand", "replay", log, "--reference", reference, "--json")
                     seconds, cpu, peak, (printed,) = measure(sys.executable, *command)
                     assert json.loads(printed)["rows"] == length

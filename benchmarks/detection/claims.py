@@ -8,7 +8,9 @@ import numpy as np
 
 from benchmarks.detection.models import TOTAL_FAULTS
 from benchmarks.detection.replaying import alerts, delay
-from benchmarks.detection.streams import (
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.schemas.status import VersionAlert
+from harness.streams import (
     crowd,
     draw,
     faulty_stream,
@@ -20,8 +22,6 @@ from benchmarks.detection.streams import (
     unscored,
     visits,
 )
-from evenhand.core.prediction_log import PredictionLog, concatenate
-from evenhand.core.schemas.status import VersionAlert
 
 Logs = dict[str, PredictionLog]
 CHUNK = 100_000

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.detection.models import FaultSuite
 from benchmarks.detection.peers import Evidently, adwin
 from benchmarks.detection.replaying import alerts, delay
-from benchmarks.detection.streams import Synthetic, faulty_stream, nearly_constant, unlabelled
 from evenhand.core.schemas.alerts import SEVERITIES
+from harness.streams import Synthetic, faulty_stream, nearly_constant, unlabelled
 
 MAX_DELAY = 8_000
 """Delays are censored here: a fault that is not found in this many rows counts as found then."""

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.detection import streams
-from benchmarks.detection.streams import Synthetic, from_logits
 from evenhand.core.log_reader import read_log
 from evenhand.core.prediction_log import PredictionLog
+from harness import streams
+from harness.streams import Synthetic, from_logits
 
 TOTAL_FAULTS = ("rescaled_twice", "skewed", "dark", "blur", "noise", "sideways", "glare", "dim")
 PARTIAL_FAULTS = {"rescaled_twice": 0.1, "skewed": 0.3, "dark": 0.3, "blur": 0.3}

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.coverage import clustered_coverage, sequential_coverage
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.metrics import figures
 from evenhand.core.metrics.intervals import anytime_interval, fixed_interval
 from evenhand.core.metrics.tally import Tally
+from harness.interval_coverage import clustered_coverage, sequential_coverage
 from tests.figures.logs import outcomes, random_log
 
 

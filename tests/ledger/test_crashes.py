@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import crashes
 from evenhand.service.bento.welcome import SAMPLE
+from harness import crashes
 from harness.servers import BIN, running, wait_for
 
 

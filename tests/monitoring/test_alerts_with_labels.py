@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.detection.streams import (
+from evenhand.core.prediction_log import concatenate
+from evenhand.monitoring.detection.monitor import ModelMonitor
+from harness.streams import (
     Synthetic,
     blend,
     from_logits,
@@ -13,8 +15,6 @@ from benchmarks.detection.streams import (
     timed,
     unscored,
 )
-from evenhand.core.prediction_log import concatenate
-from evenhand.monitoring.detection.monitor import ModelMonitor
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))

@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.detection.streams import (
+from evenhand.core.categorical import MISSING
+from evenhand.core.prediction_log import PredictionLog, concatenate
+from evenhand.core.tolerances import Tolerances
+from evenhand.monitoring.detection.concentration import describe_collapse
+from evenhand.monitoring.detection.monitor import ModelMonitor
+from harness.streams import (
     Synthetic,
     blend,
     fainter,
@@ -17,11 +22,6 @@ from benchmarks.detection.streams import (
     unscored,
     visits,
 )
-from evenhand.core.categorical import MISSING
-from evenhand.core.prediction_log import PredictionLog, concatenate
-from evenhand.core.tolerances import Tolerances
-from evenhand.monitoring.detection.concentration import describe_collapse
-from evenhand.monitoring.detection.monitor import ModelMonitor
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))

@@ -11,9 +11,6 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from scipy.special import rel_entr
 
-from benchmarks.detection import streams
-from benchmarks.detection.delays import faulty_stream
-from benchmarks.detection.streams import Synthetic, labelled, sites, timed
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.log_reader import read_log
 from evenhand.core.prediction_log import PredictionLog, concatenate
@@ -21,6 +18,8 @@ from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.concentration import DEFAULT_TOLERANCES, describe_collapse
 from evenhand.monitoring.detection.monitor import ModelMonitor
 from evenhand.monitoring.detection.proportions import likelihood_ratio
+from harness import streams
+from harness.streams import Synthetic, faulty_stream, labelled, sites, timed
 
 MODEL = Synthetic(7)
 REFERENCE = MODEL.sample(3000, np.random.default_rng(0))

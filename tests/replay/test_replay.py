@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.replay import write
 from evenhand.cli.app import main
 from evenhand.core.errors import BadInput
 from evenhand.core.log_reader import read_log
 from evenhand.core.metrics import figures
 from evenhand.core.tables import delimited, write_csv
 from evenhand.monitoring.replay import playback, replay
+from harness.logs import write_tables
 from tests.replay.traffic import as_csv, traffic
 
 REFERENCE = as_csv(traffic(2_000, seed=0))
@@ -63,7 +63,9 @@ def test_every_format_and_size_of_piece_gives_the_same(tmp_path, monkeypatch):
         row | {"subject": f"s{n // 2}", "group_site": "ab"[n % 2]} for n, row in enumerate(faulty())
     ]
     results = [
-        replay(write(tmp_path / f"log.{suffix}", iter([pa.Table.from_pylist(rows)])), REFERENCE)
+        replay(
+            write_tables(tmp_path / f"log.{suffix}", iter([pa.Table.from_pylist(rows)])), REFERENCE
+        )
         for suffix in ("csv", "jsonl", "parquet")
     ]
     assert results[0] == results[1] == results[2]
