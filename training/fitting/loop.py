@@ -194,7 +194,13 @@ class _RoundCallback(AsyncCallback):
 
 def _validate(network: Any, validation: Examples, attribute: str | None) -> dict[str, float]:
     """`val_noise` is the standard error of the balanced accuracy."""
-    log_scores = log_softmax(logits_of(network, validation.arrays), axis=1)
+    logits = logits_of(network, validation.arrays)
+    if not np.isfinite(logits).all():
+        raise BadInput(
+            "the net's outputs on validation are not numbers: try a lower --learning-rate, "
+            "or --device cpu, which computes in float32"
+        )
+    log_scores = log_softmax(logits, axis=1)
     log = validation.log(np.exp(log_scores))
     scored = figures(replace(log, groups={}))
     recalls = [one.recall for one in scored.classes.values() if one.recall]

@@ -60,7 +60,7 @@ def _random_lighting(pictures: Any, strength: float, seed: Any) -> Any:
     channels = pictures.shape[3]
     shape = (ops.shape(pictures)[0], 1, 1, 4 + channels)
     draws = keras.random.normal(shape, dtype="float32", seed=seed) * strength
-    exposure, left, top, contrast, cast = ops.split(draws, [1, 2, 3, 4], axis=3)
+    (exposure, left, top, contrast), cast = ops.split(draws[..., :4], 4, axis=3), draws[..., 4:]
     exposure -= strength / 2  # Mostly darker, as a blown-out picture has nothing left to learn.
     rows, columns = _grid(pictures)
     by_row = ops.exp(EXPOSURE * exposure + COLOUR_CAST * cast + SIDE_LIGHT * top * rows)

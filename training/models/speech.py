@@ -47,10 +47,10 @@ def augment_spectrograms(levels: Any, recipe: Recipe, seed: Any) -> Any:
     """
     count, (_, frames, bands, _) = ops.shape(levels)[0], levels.shape
     draws = keras.random.normal((count, 7), dtype="float32", seed=seed) * recipe.augment
-    tempo, delay, pitch, colour = ops.split(draws, [1, 2, 3], axis=1)
+    tempo, delay, pitch, colour = draws[:, :1], draws[:, 1:2], draws[:, 2:3], draws[:, 3:]
     levels = _pitch_shift(_time_warp(levels[..., 0], tempo, delay), pitch)
     ripples = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, bands)), dtype=np.float32)
-    gains = ops.matmul(colour, ripples) * EQ_LEVELS
+    gains = ops.matmul(colour, ops.array(ripples)) * EQ_LEVELS
     heard = ops.sign(levels) * _random_mask(count, frames, recipe.augment, seed)[:, :, None]
     heard *= _random_mask(count, bands, recipe.augment, seed)[:, None, :]
     return (ops.clip(levels + gains[:, None, :], 0, 255) * heard)[..., None]
@@ -59,7 +59,7 @@ def augment_spectrograms(levels: Any, recipe: Recipe, seed: Any) -> Any:
 def _time_warp(levels: Any, tempo: Any, delay: Any) -> Any:
     """Frames are dropped or repeated, which costs a CPU less than interpolating between them."""
     frames, bands = levels.shape[1:]
-    places = np.linspace(-0.5, 0.5, frames, dtype=np.float32)
+    places = ops.array(np.linspace(-0.5, 0.5, frames, dtype=np.float32))
     places = ops.clip(ops.exp(TEMPO * tempo) * places + DELAY * delay + 0.5, 0, 1)
     rows = ops.cast(ops.round(places * (frames - 1)), "int32")
     rows += frames * ops.arange(ops.shape(levels)[0], dtype="int32")[:, None]
@@ -77,7 +77,7 @@ def _random_mask(count: Any, length: int, strength: float, seed: Any) -> Any:
     """SpecAugment (Park et al. 2019): ones, but for two runs of zeros."""
     draws = keras.random.uniform((2, 2, count, 1), dtype="float32", seed=seed)
     centres, widths = ops.unstack(draws)
-    distances = ops.abs(centres - np.linspace(0, 1, length, dtype=np.float32))
+    distances = ops.abs(centres - ops.array(np.linspace(0, 1, length, dtype=np.float32)))
     return ops.min(ops.cast(distances >= widths * (MASKED_SHARE * strength / 2), "float32"), axis=0)
 
 

@@ -39,3 +39,10 @@ def forgets_to_return(shape, classes):
 
 def raises(shape, classes):
     raise KeyError("width")
+
+
+def finite_only_in_training(shape, classes):
+    """Its running variance, which only predictions use, stays below zero."""
+    below_zero = keras.initializers.Constant(-1)
+    norm = layers.BatchNormalization(momentum=1.0, moving_variance_initializer=below_zero)
+    return keras.Sequential([keras.Input(shape), layers.Flatten(), norm, layers.Dense(classes)])

@@ -186,6 +186,13 @@ def test_each_backend_fits_in_bfloat16_and_tensorflow_exports_it(
     assert said["balanced_accuracy"] > 0.9
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
+def test_a_step_of_each_kind_keeps_its_arrays_on_its_device():
+    on_meta = {"KERAS_BACKEND": "torch", "KERAS_TORCH_DEVICE": "meta"}
+    command = sys.executable, BUILDERS.with_name("meta_device.py")
+    subprocess.run(command, check=True, env=os.environ | on_meta)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -207,6 +214,7 @@ def test_each_backend_fits_in_bfloat16_and_tensorflow_exports_it(
         (("--fit-only",), "needs --work"),
         (("--fitted", "anywhere"), "no fitting options"),
         ((*SMALL, "--learning-rate", 1e30), "lower --learning-rate"),
+        (("--net", f"{BUILDERS}:finite_only_in_training"), "on validation are not numbers"),
     ],
 )
 def test_mistakes_are_named(evenhand, stripes, options, words):
