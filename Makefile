@@ -27,16 +27,16 @@ constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --upgrade \
 		--python-version $(VERSION) --no-header --no-annotate --output-file constraints.txt
 
-.venv/serving: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/serving: pyproject.toml constraints.txt .python-version | $(BIN)/uv
 	$(INSTALL) --editable ".[heic]"
 	@touch $@
 
-.venv/dev .venv/benchmark: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/dev .venv/benchmark: pyproject.toml constraints.txt .python-version | $(BIN)/uv
 	$(INSTALL) --editable ".[$(@F)]"
 	@touch $@
 
 # A peer of the detection benchmark. It has an environment of its own, as it needs an older pandas.
-.venv/evidently/installed: Makefile | $(BIN)/uv
+.venv/evidently/installed: Makefile .python-version | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python evidently==0.7.23 "pandas<3"
 	@touch $@

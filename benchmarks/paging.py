@@ -21,7 +21,7 @@ from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 from evenhand.demo.photos import read_photos
-from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.demo.scenes import SCENES, SITES, sample_captures
 from evenhand.service.model import store
 from evenhand.service.model.artefact import Artefact
 from harness.paths import DATA
@@ -56,7 +56,9 @@ class Deployment:
     def play(self, scene, seconds, *, until=lambda: False, picture=None):
         started = time.monotonic()
         for second in range(seconds):
-            shots = shoot(scene, self.photos.truths, count=self.rate, random=self.random)
+            shots = sample_captures(
+                scene, self.photos.true_classes, count=self.rate, random=self.random
+            )
             for turn, (face, site, camera) in enumerate(shots):
                 time.sleep(max(0, started + second + turn / self.rate - time.monotonic()))
                 body = picture() if picture else self.photos.picture(face, camera)

@@ -15,7 +15,7 @@ from sklearn.datasets import load_sample_images
 
 from evenhand.core.errors import Unusable
 from evenhand.service.inputs.decoders import decoder_for
-from evenhand.service.inputs.faces import Box, find_faces
+from evenhand.service.inputs.faces import FaceBox, find_faces
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.service.model import store
 from evenhand.service.model.engine import Engine
@@ -47,7 +47,7 @@ def backdrops(folder: Path, random: np.random.Generator) -> Iterator[Image.Image
         yield photo.resize(SCENE, box=(*corner, *(corner + size)))
 
 
-def contains(pasted: Box, found: Box) -> bool:
+def contains(pasted: FaceBox, found: FaceBox) -> bool:
     across = found.x + found.width / 2 - pasted.x
     down = found.y + found.height / 2 - pasted.y
     return 0 < across < pasted.width and 0 < down < pasted.height
@@ -82,7 +82,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
             faceless.append(answer(jpeg(scene)) is None)
         side = int(random.integers(*FACE_SIDES))
         x, y = random.integers(0, np.subtract(SCENE, side)).tolist()
-        backlit, pasted = scene.copy(), Box(x, y, side, side)
+        backlit, pasted = scene.copy(), FaceBox(x, y, side, side)
         scene.paste(face.resize((side, side)), (x, y))
         backlit.paste(dimmed(face).resize((side, side)), (x, y))
         if len(truths) % 4 == 0:

@@ -1,7 +1,6 @@
 """The `evenhand` command."""
 
 import importlib
-import os
 import pkgutil
 from typing import Any
 
@@ -66,4 +65,3 @@ def main() -> None:
       evenhand demo                       a collapse and its alert, in a minute
       evenhand train photos/ --name pets  a model of your own
     """
-    os.environ["BENTOML_DO_NOT_TRACK"] = "true"

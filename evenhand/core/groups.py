@@ -1,6 +1,7 @@
 """Groups, such as `site=lobby`: how their names are shown, and which of them are watched."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.names import NameIndex, name_key
+from evenhand.core.names import NameIndex, Spellings, name_key
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 from evenhand.core.tolerances import Tolerances
 
@@ -32,13 +33,13 @@ def group_label(text: str) -> str:
 
 def merge_equal_groups(groups: Mapping[str, Categorical]) -> dict[str, Categorical]:
     """Attributes and groups with equal names as one, each shown in its first spelling."""
-    attributes: dict[str, str] = {}
+    attributes = Spellings()
     merged: dict[str, Categorical] = {}
     for written, column in groups.items():
-        attribute = attributes.setdefault(_key(written), group_label(written))
+        attribute = attributes.unify(group_label(written))
         earlier = merged.get(attribute) or Categorical(np.full_like(column.codes, MISSING), ())
-        shown = {_key(value): value for value in earlier.values}
-        labels = [shown.setdefault(_key(value), group_label(value)) for value in column.values]
+        shown = Spellings(earlier.values)
+        labels = [shown.unify(group_label(value)) for value in column.values]
         recoded = Categorical.of([*earlier.values, *labels, None])
         codes = recoded.codes[len(earlier.values) :][column.codes]
         merged[attribute] = Categorical(
@@ -94,6 +95,18 @@ class GroupRegistry:
         """Every group admitted so far, by attribute, in the order of their codes."""
         return {name: tuple(codes) for name, codes in self._codes.items()}
 
+    def blank_copy(self) -> "GroupRegistry":
+        """A registry with no groups yet, except for equal names that this one holds apart.
+
+        A ledger of release 0.1.0 can hold such names, as `cam-1` and `cam_1` were two groups there.
+        """
+        apart = {}
+        for attribute, codes in self._codes.items():
+            keys = Counter(map(name_key, codes))
+            if names := [name for name in codes if keys[name_key(name)] > 1]:
+                apart[attribute] = [UNKNOWN, *names]
+        return GroupRegistry(self._limits, apart)
+
     def admit(self, log: PredictionLog) -> PredictionLog:
         """The log with a column for every attribute seen so far, and no cell `MISSING`."""
         given: dict[str, Categorical] = {}
@@ -143,7 +156,10 @@ class GroupRegistry:
             index = NameIndex(codes)
             present, first = np.unique(column.codes, return_index=True)
             for code in present[np.argsort(first)].tolist():
-                if (known := index.find(labels[code])) == MISSING:
+                # The parts of an intersection already have their own attributes' spellings.
+                exact = name in self._crossings
+                known = codes.get(labels[code], MISSING) if exact else index.find(labels[code])
+                if known == MISSING:
                     label = self._admit_group(name, labels[code])
                     index.add(label, known := codes[label])
                 found[code] = known

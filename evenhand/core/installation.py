@@ -4,4 +4,4 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT_ROOT = PACKAGE.parent
-"""A child process that starts here imports this same copy, even in a bento, which installs none."""
+"""With this on its path, a child process imports this same copy. A bento installs no other."""

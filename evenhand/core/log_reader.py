@@ -16,6 +16,7 @@ from evenhand.core.names import (
     class_index,
     commonest_spellings,
     name_key,
+    whole_number,
     without_zero_decimals,
 )
 from evenhand.core.prediction_log import PredictionLog
@@ -79,7 +80,10 @@ def _new_classes(column: Categorical, known: tuple[str, ...]) -> tuple[str, ...]
         for name, count in zip(column.values, counts.tolist(), strict=True)
         if count and index.find(name) == MISSING
     }
-    return tuple(map(without_zero_decimals, dict.fromkeys(commonest_spellings(new).values())))
+    names = list(dict.fromkeys(commonest_spellings(new).values()))
+    if all(map(whole_number, column.values)):  # a column of floats, so `1.000` is no thousand
+        return tuple(dict.fromkeys(filter(None, map(whole_number, names))))
+    return tuple(map(without_zero_decimals, names))
 
 
 def parse_log(

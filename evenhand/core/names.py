@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from evenhand.core.categorical import MISSING
@@ -26,6 +26,12 @@ def without_zero_decimals(name: str) -> str:
     """A data frame with gaps in a column writes class 3 as `3.0`. But `3,000` may be thousands."""
     number = _WHOLE_NUMBER.fullmatch(name)
     return number[1] if number and len(number[2]) != 3 else name
+
+
+def whole_number(name: str) -> str | None:
+    """`3` for `3.0` and also for `3.000`; None for any other kind of name."""
+    number = _WHOLE_NUMBER.fullmatch(name.strip())
+    return number[1] if number else None
 
 
 def class_key(name: str) -> str:
@@ -62,12 +68,31 @@ class NameIndex:
 
     def find(self, name: str) -> int:
         """`MISSING` if no known name equals this one."""
-        if (code := self._exact.get(name.strip())) is not None:
-            return code
-        key = name_key(name)
-        if key not in self._by_key and (number := _WHOLE_NUMBER.fullmatch(key)):
-            key = number[1]  # `3.000` is 3, now that it cannot be a known thousand
-        return self._by_key.get(key, MISSING)
+        code = self._exact.get(name, self._exact.get(name.strip()))
+        return self._by_key.get(name_key(name), MISSING) if code is None else code
+
+
+class ClassIndex(NameIndex):
+    """Also reads `3.000` as the class `3`. All classes are known, so it cannot be a thousand."""
+
+    def find(self, name: str) -> int:
+        code = super().find(name)
+        whole = whole_number(name) if code == MISSING else None
+        return code if whole is None else super().find(whole)
+
+
+class Spellings:
+    """Gives equal names one spelling: that of a `known` name, or else the first one met.
+
+    Known names keep their own spellings even where they are equal, so stored ones stay apart.
+    """
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known = dict.fromkeys(known)
+        self._first = {name_key(name): name for name in reversed(self._known)}
+
+    def unify(self, name: str) -> str:
+        return name if name in self._known else self._first.setdefault(name_key(name), name)
 
 
 def class_index(classes: tuple[str, ...], aliases: Mapping[str, str] | None = None) -> NameIndex:
@@ -80,4 +105,4 @@ def _class_index(classes: tuple[str, ...], aliases: tuple[tuple[str, str], ...])
     codes = {name: code for code, name in enumerate(classes)}
     own = NameIndex(codes)
     merged = {fine: code for fine, coarse in aliases if (code := own.find(coarse)) != MISSING}
-    return NameIndex(merged | codes)
+    return ClassIndex(merged | codes)

@@ -38,8 +38,8 @@ def read_photos(data: Path) -> Photos:
     faces = decode(dataset[chosen], manifest.input.model_copy(update={"equalise": False}))
     if not len(faces):
         raise BadInput(f"{data} has no picture in which a face could be found")
-    truths = [manifest.classes[codes[label]] for label in faces.labels]
-    return Photos(dataset.name, faces.arrays, truths)
+    true_classes = [manifest.classes[codes[label]] for label in faces.labels]
+    return Photos(dataset.name, faces.arrays, true_classes)
 
 
 if __name__ == "__main__":

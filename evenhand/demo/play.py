@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from evenhand.core.schemas.status import Status, VersionAlert
 from evenhand.demo.narration import Narrator
-from evenhand.demo.scenes import SCENES, Scene, shoot
+from evenhand.demo.scenes import SCENES, Scene, sample_captures
 from evenhand.demo.server import temporary_server
 from evenhand.demo.sources import Photos, Recording
 
@@ -96,12 +96,12 @@ class ScenePlayer:
 
     def _step(self, scene: Scene) -> Status:
         due = time.monotonic() + STEP_SECONDS
-        truths = self._source.truths
-        captures = shoot(scene, truths, count=FACES_A_STEP, random=self._random)
+        true_classes = self._source.true_classes
+        captures = sample_captures(scene, true_classes, count=FACES_A_STEP, random=self._random)
         ids = self._source.send(self._http, captures)
         if scene.labelled:
             labels = [
-                {"id": id_, "label": truths[capture.face]}
+                {"id": id_, "label": true_classes[capture.face]}
                 for id_, capture in zip(ids, captures, strict=True)
             ]
             self._http.post("/feedback", json=labels).raise_for_status()

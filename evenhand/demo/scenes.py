@@ -66,16 +66,16 @@ class Capture(NamedTuple):
     camera: Camera
 
 
-def shoot(
-    scene: Scene, truths: Sequence[str], *, count: int, random: np.random.Generator
+def sample_captures(
+    scene: Scene, true_classes: Sequence[str], *, count: int, random: np.random.Generator
 ) -> list[Capture]:
-    """Draw `count` of the faces, whose true classes are `truths`."""
-    weights = np.ones(len(truths))
-    favoured = np.array(truths) == FAVOURED_CLASS
+    """Draw `count` of the faces, whose true classes are `true_classes`."""
+    weights = np.ones(len(true_classes))
+    favoured = np.array(true_classes) == FAVOURED_CLASS
     if scene.happier and favoured.any():
         weights = np.where(favoured, FAVOURED_SHARE, 1 - FAVOURED_SHARE)
         weights /= np.where(favoured, favoured.sum(), (~favoured).sum())
-    faces = random.choice(len(truths), count, p=weights / weights.sum()).tolist()
+    faces = random.choice(len(true_classes), count, p=weights / weights.sum()).tolist()
     sites = random.choice(SITES, count).tolist()
     return [
         Capture(face, site, scene.cameras.get(site, "sound"))

@@ -33,13 +33,12 @@ class Photos:
 
     name: str
     pixels: NDArray[np.uint8]
-    truths: Sequence[str]
+    true_classes: Sequence[str]
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def __str__(self) -> str:
-        return (
-            f"It classifies {len(self.truths):,} real pictures from {self.name}, drawn at random."
-        )
+        count = len(self.true_classes)
+        return f"It classifies {count:,} real pictures from {self.name}, drawn at random."
 
     def picture(self, face: int, camera: Camera) -> bytes:
         file = io.BytesIO()
@@ -66,13 +65,13 @@ class Recording:
 
     engine: str
     """The digest of that model's engine file."""
-    truths: Sequence[str]
+    true_classes: Sequence[str]
     logs: Mapping[Camera, PredictionLog]
 
     def __str__(self) -> str:
         return (
             f"No pictures are sent: it is played the model's recorded outputs for"
-            f" {len(self.truths):,} of FER2013's test faces. With --data it gets real images."
+            f" {len(self.true_classes):,} of FER2013's test faces. With --data it gets real images."
         )
 
     @classmethod
@@ -82,7 +81,7 @@ class Recording:
         for camera in get_args(Camera):
             seen = [
                 decoder_for(spec).decode(photos.picture(face, camera))
-                for face in range(len(photos.truths))
+                for face in range(len(photos.true_classes))
             ]
             scores = engine.scores([each.array for each in seen])
             logs[camera] = PredictionLog(
@@ -91,10 +90,10 @@ class Recording:
                 scores=scores.round(4),
                 usable=np.array([each.usable for each in seen]),
             )
-        return cls(engine_digest(artefact), photos.truths, logs)
+        return cls(engine_digest(artefact), photos.true_classes, logs)
 
     def save(self) -> None:
-        arrays = {"engine": np.array(self.engine), "truths": np.array(self.truths)}
+        arrays = {"engine": np.array(self.engine), "truths": np.array(self.true_classes)}
         for camera, log in self.logs.items():
             arrays |= to_arrays(log, prefix=f"{camera}.")
         np.savez_compressed(RECORDING_FILE, allow_pickle=False, **arrays)

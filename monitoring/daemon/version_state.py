@@ -66,7 +66,7 @@ class VersionState:
             with self._isolate_faults("restoring the statistics, which are reset"):
                 monitor = ModelMonitor.restore(reference.log, tolerances, unpack_arrays(saved[1]))
         if monitor is None:
-            monitor = ModelMonitor(reference.log, tolerances)
+            monitor = self._new_monitor(reference)
             lifecycle.start_epoch(time.time())
         self._monitor = monitor
 
@@ -95,14 +95,14 @@ class VersionState:
     def set_reference(self, reference: ReferenceData) -> None:
         """Reset the statistics to compare with this reference. The counters go on."""
         self.flush()
-        self._monitor = ModelMonitor(reference.log, self.tolerances)
+        self._monitor = self._new_monitor(reference)
         self.reference, self._status = reference, None
         self.lifecycle.start_epoch(time.time())
         self._mark_changed()
 
     def to_log(self, rows: LedgerRows) -> PredictionLog:
-        declared = {*MEASURED, *map(group_label, self.tolerances.groups)}
-        return rows.to_log(self.model.classes, attributes=declared | self.counters.counts.keys())
+        declared = [*MEASURED, *map(group_label, self.tolerances.groups)]
+        return rows.to_log(self.model.classes, attributes=[*self.counters.counts, *declared])
 
     def observe(self, rows: LedgerRows, *, arrived: float) -> None:
         counted = rows.table["original"] == 0
@@ -199,6 +199,10 @@ class VersionState:
                 self.lifecycle.record_collapse(
                     min(alert.time or np.inf, self.lifecycle.last_row_time)
                 )
+
+    def _new_monitor(self, reference: ReferenceData) -> ModelMonitor:
+        groups = self.counters.groups.blank_copy()
+        return ModelMonitor(reference.log, self.tolerances, groups=groups)
 
     def _mark_changed(self) -> None:
         self._dirty = self._changed = True

@@ -8,7 +8,6 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.groups import GroupRegistry, rows_of_group
 from evenhand.core.metrics.design_effect import design_effect
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.arrays import Floats, Mask
 from evenhand.monitoring.detection.proportions import shares_of
 
@@ -35,9 +34,9 @@ def class_counts(log: PredictionLog) -> tuple[Floats, Floats]:
 class ReferenceStatistics:
     """The reference's class shares and error rates, with the effective sample size of each."""
 
-    def __init__(self, reference: PredictionLog, tolerances: Tolerances) -> None:
+    def __init__(self, reference: PredictionLog, groups: GroupRegistry) -> None:
         self.classes = reference.classes
-        self._log = GroupRegistry(tolerances).admit(replace(reference, scores=None))
+        self._log = groups.blank_copy().admit(replace(reference, scores=None))
         self.labelled = self._log.labelled()
         if len(self.labelled) < MIN_LABELS:
             self.labelled = self.labelled[:0]

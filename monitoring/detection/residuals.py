@@ -15,7 +15,7 @@ from evenhand.monitoring.detection.reference import ReferenceStatistics
 from evenhand.monitoring.detection.residual_variance import ResidualVariance, sums_by
 
 type Floats32 = NDArray[np.float32]
-type Codes = NDArray[np.int32]
+type ClassCodes = NDArray[np.int32]
 
 MIN_ROWS, MAX_ROWS = 50, 20_000
 MAX_COMPONENTS, ROWS_PER_COMPONENT = 12, 30
@@ -63,11 +63,11 @@ class ResidualModel:
         if self._fit_features(log.scores, log.predicted):
             self._fit_offsets(log, self._features(log.scores, log.predicted))
 
-    def transform(self, scores: Floats32, predicted: Codes) -> Floats32:
+    def transform(self, scores: Floats32, predicted: ClassCodes) -> Floats32:
         offsets = self._offsets.take(self._slot[predicted], axis=0)
         return np.asarray((self._features(scores, predicted) - offsets) @ self._rotation)
 
-    def _raw_features(self, scores: Floats32, predicted: Codes) -> Floats32:
+    def _raw_features(self, scores: Floats32, predicted: ClassCodes) -> Floats32:
         """Measures of confidence, components of the losing scores, and products of components."""
         by_class = np.ascontiguousarray(scores.T)
         logs = np.log(by_class + np.float32(SCORE_FLOOR))
@@ -83,7 +83,7 @@ class ResidualModel:
         losing = [logs.max(axis=0), self._components @ centred]
         return np.asarray(np.vstack([*measures, *losing, *products]).T)
 
-    def _features(self, scores: Floats32, predicted: Codes) -> Floats32:
+    def _features(self, scores: Floats32, predicted: ClassCodes) -> Floats32:
         features: Floats32 = self._raw_features(scores, predicted) @ self._whitening
         features -= self._centres.take(self._slot[predicted], axis=0)
         lengths = np.sqrt(np.einsum("ij,ij->i", features, features))
@@ -99,7 +99,7 @@ class ResidualModel:
         logs -= logs.mean(axis=1, keepdims=True)
         self._components = _principal_components(logs, count)
 
-    def _fit_features(self, scores: Floats32, predicted: Codes) -> bool:
+    def _fit_features(self, scores: Floats32, predicted: ClassCodes) -> bool:
         raw, slot = self._raw_features(scores, predicted).astype(np.float64), self._slot[predicted]
         rows = np.bincount(slot, minlength=self._slot.max() + 1)[:, None]
         centres = raw.mean(axis=0) + sums_by(slot, raw - raw.mean(axis=0), len(rows)) / (rows + 10)
@@ -142,7 +142,7 @@ class ResidualModel:
         )
 
 
-def _imputed_labels(log: PredictionLog) -> tuple[Codes, float]:
+def _imputed_labels(log: PredictionLog) -> tuple[ClassCodes, float]:
     """The true classes, drawn from the scores where unknown, and the share that was drawn."""
     assert log.scores is not None
     draws = np.random.default_rng(0).random((len(log), 1))

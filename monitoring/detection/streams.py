@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from evenhand.core.groups import GroupRegistry
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.alerts import AlertCause, AlertName
 from evenhand.core.tolerances import Tolerances
@@ -66,8 +67,8 @@ class DetectorContext:
     """For the other tests on predictions."""
 
     @classmethod
-    def fit(cls, log: PredictionLog, tolerances: Tolerances) -> Self:
-        reference = ReferenceStatistics(log, tolerances)
+    def fit(cls, log: PredictionLog, groups: GroupRegistry, tolerances: Tolerances) -> Self:
+        reference = ReferenceStatistics(log, groups)
         residuals = ResidualModel(log, reference)
         # A test costs in proportion to the classes, so with many the tests are further apart.
         step = min(max(4, power_of_two(len(log.classes) / 64)), 256)

@@ -70,7 +70,7 @@ class DetectorSuite:
     def __init__(
         self, reference: PredictionLog, groups: GroupRegistry, tolerances: Tolerances
     ) -> None:
-        self.context = DetectorContext.fit(reference, tolerances)
+        self.context = DetectorContext.fit(reference, groups, tolerances)
         self._rows = 0
         self.last_prediction_time = float("nan")
         self.labels = LabelHistory(groups)

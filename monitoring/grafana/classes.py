@@ -34,7 +34,7 @@ def class_panels() -> list[Panel]:
         ),
         stat_panel(
             "Accuracy",
-            "On recent labels. A stereotype can score well here.",
+            "On recent labels. A model that answers only common classes can still score well.",
             PERCENT_UNIT,
             accuracy,
         ),

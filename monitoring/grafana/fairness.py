@@ -30,7 +30,7 @@ def fairness_panels() -> list[Panel]:
         time_series_panel(
             "Error rate",
             "On recent labels. Groups differ in class mix and classes in difficulty, so a gap here"
-            " is not yet a wrong: GroupErrorGap compares them at a common mix.",
+            " may be harmless: GroupErrorGap compares them at a common mix.",
             PERCENT_UNIT,
             {NAME: errors("estimate")},
         ),

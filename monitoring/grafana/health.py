@@ -39,7 +39,7 @@ def health_panels() -> list[Panel]:
             red_from=0.01,
         ),
         stat_panel(
-            "Monitor last spoke",
+            "Since the monitor last published",
             "It reports even when there is no traffic.",
             "s",
             f"time() - min({updated})",

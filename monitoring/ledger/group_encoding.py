@@ -9,7 +9,7 @@ import orjson
 
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.groups import group_label
-from evenhand.core.names import name_key
+from evenhand.core.names import Spellings, name_key
 
 MAX_NEW_ATTRIBUTES = 32
 """How many attributes that are not yet monitored one batch may bring. The commonest are kept."""
@@ -53,18 +53,18 @@ def fill_groups(groups: str, defaults: str) -> str:
 
 
 def group_columns(cells: Iterable[str], *, known: Iterable[str]) -> dict[str, Categorical]:
-    """One column for each attribute, under the first of its spellings.
+    """One column for each attribute, under its `known` spelling or else its first one.
 
     The attributes in `known` are always kept, so that junk cannot crowd them out.
     """
     encoded = Categorical.of(cells)
-    spellings: dict[str, str] = {}
+    kept = dict.fromkeys(known)
+    spellings = Spellings(kept)
     distinct = [
-        {spellings.setdefault(name_key(name), name): group for name, group in groups.items()}
+        {spellings.unify(name): group for name, group in groups.items()}
         for groups in map(decode_groups, encoded.values)
     ]
     found = Counter(attribute for groups in distinct for attribute in groups)
-    kept = {spellings[key] for key in map(name_key, known) if key in spellings}
     new = [name for name, _ in found.most_common() if name not in kept][:MAX_NEW_ATTRIBUTES]
     result = {}
     for attribute in [name for name in found if name in kept] + new:

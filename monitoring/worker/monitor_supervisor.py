@@ -65,10 +65,11 @@ class MonitorSupervisor:
                 logger.warning("The monitor ended with status %d and will be restarted", status)
 
     def _run_monitor(self) -> int:
+        # -P keeps the user's working folder off the path, where it could hide a library.
+        path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), os.environ.get("PYTHONPATH")]))
         process = subprocess.Popen(
-            [sys.executable, "-m", "evenhand.monitoring.daemon"],
-            cwd=IMPORT_ROOT,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            [sys.executable, "-P", "-m", "evenhand.monitoring.daemon"],
+            env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             pass_fds=[self._lock],
         )

@@ -7,7 +7,7 @@ from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.inputs.kinds import ImageInput
 
 
-class Box(NamedTuple):
+class FaceBox(NamedTuple):
     """A face's bounding box, in pixels of the upright photo from its top left corner."""
 
     x: int
@@ -19,7 +19,7 @@ class Box(NamedTuple):
 class Face(NamedTuple):
     """A face found in a photo: where it is, and its crop as the network takes it."""
 
-    box: Box
+    box: FaceBox
     decoded: Decoded
 
 
@@ -30,6 +30,6 @@ def find_faces(data: bytes, spec: ImageInput) -> list[Face]:
     for frame, decoded in zip(frames, image.cut(photo, frames, spec), strict=True):
         left, top, right, bottom = frame
         x, y = round(left * width), round(top * height)
-        box = Box(x, y, round(right * width) - x, round(bottom * height) - y)
+        box = FaceBox(x, y, round(right * width) - x, round(bottom * height) - y)
         faces.append(Face(box, decoded))
     return [face for face in faces if face.decoded.usable]

@@ -33,7 +33,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Calibration(_Record):
+class TemperatureScaling(_Record):
     """Temperature scaling: the served scores are `softmax(logits / temperature)`."""
 
     temperature: float = Field(1.0, gt=0)
@@ -67,7 +67,7 @@ class Manifest(_Record):
     input: InputSpec
     precision: Precision = "float32"
     precision_reason: str = ""
-    calibration: Calibration = Calibration()
+    calibration: TemperatureScaling = TemperatureScaling()
     data: Provenance
     recipe: dict[str, Any] = {}
     """The options of `train` or `import`, with every default filled in."""

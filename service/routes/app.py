@@ -25,7 +25,7 @@ from evenhand.service.http.messages import (
     error_response,
     json_response,
 )
-from evenhand.service.http.traffic import Traffic
+from evenhand.service.http.request_metrics import RequestMetrics
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.routes import route_table
 from evenhand.service.routes.bento_schema import bento_schema
@@ -70,7 +70,9 @@ class App:
         self._balancer = balancer
         self._body_budget = BodyBudget()
         self._access = AccessControl(settings, loopback=listens_on_loopback_only())
-        self._request_metrics = Traffic(*((model.name, model.version) if model else ("", "")))
+        self._request_metrics = RequestMetrics(
+            *((model.name, model.version) if model else ("", ""))
+        )
         kind = artefact.manifest.input.kind if artefact else None
         routes = route_table.routes(kind, protected=settings.protect_predict)
         self._request_metrics.start_at_zero(

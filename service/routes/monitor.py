@@ -13,7 +13,7 @@ from evenhand.service.http import limits
 from evenhand.service.http.access import AccessControl, Permission
 from evenhand.service.http.executor import BoundedExecutor
 from evenhand.service.http.messages import Handler, Request, Response, json_response
-from evenhand.service.http.traffic import Traffic
+from evenhand.service.http.request_metrics import RequestMetrics
 
 NO_STORE = ((b"cache-control", b"no-store"),)
 
@@ -26,7 +26,7 @@ class MonitorRoutes:
         recorder: Recorder,
         model: ModelVersion | None,
         access: AccessControl,
-        request_metrics: Traffic,
+        request_metrics: RequestMetrics,
     ) -> None:
         self._recorder = recorder
         self._model = model

@@ -14,7 +14,7 @@ from evenhand.service.http.context import NO_CONTEXT, from_headers
 from evenhand.service.http.errors import Overloaded
 from evenhand.service.http.executor import BoundedExecutor
 from evenhand.service.http.messages import Handler, Request, Response, error_body
-from evenhand.service.http.traffic import Traffic
+from evenhand.service.http.request_metrics import RequestMetrics
 from evenhand.service.http.uploads import RawInput, UploadParser
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.kinds import ImageInput
@@ -30,7 +30,11 @@ class PredictionRoutes:
     """The handlers that parse an upload, decode its inputs and hand them to the batcher."""
 
     def __init__(
-        self, artefact: Artefact, model: ModelVersion, recorder: Recorder, request_metrics: Traffic
+        self,
+        artefact: Artefact,
+        model: ModelVersion,
+        recorder: Recorder,
+        request_metrics: RequestMetrics,
     ) -> None:
         self._spec = spec = artefact.manifest.input
         self._decoder = decoder_for(spec)

@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import create_model
+
 from evenhand.core.schemas import events, feedback, predictions, reference
 from evenhand.core.schemas.status import Status
 from evenhand.service.http.access import Permission
+from evenhand.service.inputs.kinds import InputSpec
 
 JSON = "application/json"
 FORM = "multipart/form-data"
 TEXT = {"type": "string"}
 FILE = {"type": "string", "format": "binary"}
+MODEL_SUMMARY = create_model("ModelSummary", __base__=predictions.ModelSummary, input=InputSpec)
+"""With each kind of input described. The client takes any, since a newer server may have more."""
 CONTEXT_HEADERS = {
     "X-Groups": "The input's groups, as `site=lobby,shift=night`.",
     "X-Subject": "Inputs with one subject are not independent evidence.",
@@ -74,7 +79,7 @@ def _prediction_routes(kind: str, protected: bool) -> list[Route]:
         route("/predict", "Classify one input", one, predictions.Prediction),
         route("/predict/batch", "Classify several inputs", several, predictions.BatchPredictions),
         *([faces] if kind == "image" else []),
-        Route(path="/model", summary="The served model", returns={JSON: predictions.ModelSummary}),
+        Route(path="/model", summary="The served model", returns={JSON: MODEL_SUMMARY}),
     ]
 
 

@@ -134,6 +134,7 @@ def test_each_answer_is_the_schema_that_the_server_documents(server):
     for name in set(answers.__all__) - {"Answer"}:
         fields = {field.alias or key for key, field in getattr(answers, name).model_fields.items()}
         assert fields == served[name]["properties"].keys(), name
+    assert served["ModelSummary"]["properties"]["input"]["discriminator"]["propertyName"] == "kind"
     assert "PredictionCollapse" in served["Alert"]["properties"]["alert"]["enum"]
     assert served["Alert"]["properties"]["severity"]["enum"] == ["critical", "warning", "info"]
 

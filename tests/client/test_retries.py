@@ -100,3 +100,13 @@ def test_another_kind_of_server_is_not_mistaken_for_evenhand(call):
 def test_a_malformed_address_is_refused(url):
     with pytest.raises(ClientError, match="must look like"):
         Client(url)
+
+
+def test_any_other_json_is_not_taken_for_accepted_feedback():
+    with (
+        stub(then={"status": "ok"}) as proxy,
+        Client(proxy.url) as client,
+        pytest.raises(ClientError) as refusal,
+    ):
+        client.feedback("id", "happy")
+    assert refusal.value.code == "bad_answer"

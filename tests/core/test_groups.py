@@ -90,3 +90,15 @@ def test_a_references_group_is_found_in_the_spelling_of_live_traffic():
     log = PredictionLog(("a",), sites.codes * 0, groups={"shop site": sites})
     assert rows_of_group(log, "shop_site", "north east").tolist() == [True, False, False]
     assert not rows_of_group(log, "shop_site", "west").any()
+
+
+def test_thousands_are_not_their_leading_digits():
+    sizes = ["1", "1,000", "10", "10.000"]
+    assert admitted(GroupRegistry(Tolerances()), size=sizes) == {"size": sizes}
+
+
+def test_groups_held_apart_stay_apart_in_a_blank_copy_and_in_intersections():
+    stored = {"cam": ["unknown", "z", "cam-1", "cam_1"], "cam&sex": ["unknown", "cam-1&f"]}
+    groups = GroupRegistry(Tolerances(intersections=[["cam", "sex"]]), stored)
+    assert groups.blank_copy().values == {"cam": ("unknown", "cam-1", "cam_1")}
+    assert admitted(groups, cam=["cam_1"], sex=["f"])["cam&sex"] == ["cam_1&f"]

@@ -82,3 +82,13 @@ def test_a_log_has_one_class_for_its_spellings():
 def test_a_stored_alias_may_spell_its_class_in_another_way():
     model = ModelVersion("m", "1", ("Joy", "Anger"), {"love": "joy", "awe": "gone"})
     assert [model.class_of(name) for name in ("love", "awe", "anger")] == ["Joy", None, "Anger"]
+
+
+def test_a_column_of_floats_names_whole_classes_but_thousands_stay():
+    log = read_log(b"predicted,label\n0.000,0\n1.000,1\n")
+    assert (log.classes, log.label.tolist()) == (("0", "1"), [0, 1])
+    assert read_log(b'predicted\n1\n"1,000"\n').classes == ("1", "1,000")
+
+
+def test_an_exact_spelling_wins_even_with_a_space_at_its_end():
+    assert class_index(("cat", "cat ")).find("cat ") == 1

@@ -1,5 +1,7 @@
 """Equal names are one group and one attribute, shown everywhere in their first spelling."""
 
+from types import SimpleNamespace
+
 import orjson
 import pytest
 
@@ -7,6 +9,7 @@ from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.ledger import frames, label_store
 from evenhand.monitoring.ledger.ids import IdSigner
 from evenhand.monitoring.worker.context import InputContext
+from evenhand.monitoring.worker.feedback_export import export_manifest
 from tests.ledger.cluster import MODEL, exported, predict, sample, send
 
 SPELLINGS = [("Age_Band", "North-East"), ("age-band", "north_east"), ("Age Band", "North East")]
@@ -108,3 +111,20 @@ def test_a_group_past_the_limit_is_still_exported_in_one_spelling(open_cluster, 
     assert counted(cluster, "group_labels_total")["age_band", "other"] == 3
     cells = [cell for _, cell in exported_groups(worker) if cell]
     assert cells == ["south", *["north-east"] * 3, "a"]
+
+
+def test_the_export_keeps_apart_the_equal_names_that_an_old_ledger_monitors():
+    rows = [{"cam": "cam_1", "s-x": "a", "s_x": "b"}, {"cam": "cam-1"}]
+    first = {
+        "attributes": ["cam", "s-x", "s_x"],
+        "groups": [("cam", ["cam-1", "cam_1"]), ("s-x", ["a"]), ("s_x", ["b"])],
+        "rows": [[*"......", orjson.dumps(row).decode()] for row in rows],
+        "last": 2,
+    }
+    client = SimpleNamespace(call=lambda _, after: {"rows": []} if after else first)
+    lines = b"".join(export_manifest(client)).decode().splitlines()
+    assert [line.split(",")[6:] for line in lines] == [
+        ["group_cam", "group_s-x", "group_s_x"],
+        ["cam_1", "a", "b"],
+        ["cam-1", "", ""],
+    ]

@@ -101,8 +101,8 @@ def test_every_rule_runs_on_the_real_metrics(demo):
 
 def test_real_pictures_get_the_answers_that_were_recorded(demo, data):
     photos, recording = read_photos(data / "fer2013.zip"), Recording.load()
-    assert photos.truths == recording.truths
-    few = replace(photos, pixels=photos.pixels[::50], truths=photos.truths[::50])
+    assert photos.true_classes == recording.true_classes
+    few = replace(photos, pixels=photos.pixels[::50], true_classes=photos.true_classes[::50])
     again = Recording.make(store.find("faces"), few).logs["sound"].predicted
     assert (again == recording.logs["sound"].predicted[::50]).mean() > 0.9  # CPUs round apart
     with httpx.Client(base_url=demo.url, timeout=60) as http:

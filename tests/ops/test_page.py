@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.demo.scenes import SCENES, SITES, sample_captures
 from evenhand.demo.sources import Recording
 from evenhand.service.bento.welcome import SAMPLE
 from harness.programs import installed
@@ -79,15 +79,15 @@ def test_the_figures_need_a_token_which_lasts_through_a_reload(browser, server):
 
 def test_it_follows_a_collapse_with_the_servers_own_figures(browser, server):
     recording, random = Recording.load(), np.random.default_rng(0)
-    shots = shoot(SCENES[0], recording.truths, count=3000, random=random)
+    shots = sample_captures(SCENES[0], recording.true_classes, count=3000, random=random)
     ids = recording.send(server.http, shots)
-    truths = [recording.truths[shot.face] for shot in shots]
-    labels = [{"id": id_, "label": truth} for id_, truth in zip(ids, truths, strict=True)]
+    true_classes = [recording.true_classes[shot.face] for shot in shots]
+    labels = [{"id": id_, "label": truth} for id_, truth in zip(ids, true_classes, strict=True)]
     server.http.post("/feedback", json=labels).raise_for_status()
     sound = recording.logs["sound"]
     said = np.array(sound.classes)[sound.predicted[[shot.face for shot in shots]]]
-    wrong, docked = said != truths, np.array([shot.site == "dock" for shot in shots])
-    happy = np.array(truths) == "happy"
+    wrong, docked = said != true_classes, np.array([shot.site == "dock" for shot in shots])
+    happy = np.array(true_classes) == "happy"
 
     with visit(browser, server, token="read") as page:
         expect(page.locator("#headline")).to_have_text("All is well")
@@ -100,7 +100,9 @@ def test_it_follows_a_collapse_with_the_servers_own_figures(browser, server):
         expect(page.get_by_title(recalled)).to_be_visible()
 
         failing = replace(SCENES[0], cameras=dict.fromkeys(SITES, "failing"))
-        recording.send(server.http, shoot(failing, recording.truths, count=1500, random=random))
+        recording.send(
+            server.http, sample_captures(failing, recording.true_classes, count=1500, random=random)
+        )
         expect(page.locator("#headline")).to_have_text("Predictions have collapsed")
         expect(page.locator("#alerts li").first).to_contain_text("PredictionCollapse")
         assert page.title().startswith("Predictions have collapsed")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.demo.scenes import SCENES, SITES, shoot
+from evenhand.demo.scenes import SCENES, SITES, sample_captures
 from evenhand.demo.sources import Recording
 from harness.prometheus import alertmanager, prometheus
 from harness.servers import serve, wait_for
@@ -27,7 +27,8 @@ def test_a_collapse_in_every_group_is_one_page_and_a_recovery_resolves_it(tmp_pa
         def play(scene, *, until):
             def send_batch():
                 recording.send(
-                    server.http, shoot(scene, recording.truths, count=200, random=random)
+                    server.http,
+                    sample_captures(scene, recording.true_classes, count=200, random=random),
                 )
                 time.sleep(0.1)
                 return until()

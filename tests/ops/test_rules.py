@@ -9,7 +9,7 @@ import yaml
 from evenhand.core.schemas.alerts import SEVERITIES
 from evenhand.monitoring.grafana.boards import FOLDER
 from evenhand.monitoring.prometheus.exposition import FAMILIES
-from evenhand.service.http.traffic import Traffic
+from evenhand.service.http.request_metrics import RequestMetrics
 from harness.paths import ROOT
 from harness.programs import installed
 from harness.prometheus import CONFIGURATION, read
@@ -64,7 +64,7 @@ def test_every_alert_has_its_runbook_and_every_runbook_its_alert():
 
 
 def test_rules_dashboards_and_runbooks_name_only_metrics_that_are_exported():
-    traffic = Traffic("faces", "1")
+    traffic = RequestMetrics("faces", "1")
     traffic.observe("/predict", 200, 0.1)
     exported = {f"evenhand_{family}" for family in FAMILIES}
     exported |= set(re.findall(r"^evenhand_\w+", traffic.exposition().decode(), re.MULTILINE))

@@ -4,6 +4,7 @@ Installing and training are slow, so the tests share their environments and thei
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -191,6 +192,17 @@ def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
     assert contents(next(tmp_path.glob("*.whl"))) == contents(wheel)
 
 
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
+def test_a_zip_of_the_source_builds_a_whole_wheel(tmp_path):
+    run(tmp_path, "git", "-C", ROOT, "archive", "--output", tmp_path / "source.zip", "HEAD")
+    shutil.unpack_archive(tmp_path / "source.zip", tmp_path / "source")  # links become text files
+    run(tmp_path, UV, "build", "--wheel", "--out-dir", tmp_path, tmp_path / "source")
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    for package in ("monitoring", "service", "training"):
+        assert f"evenhand/{package}/__init__.py" in names
+        assert f"evenhand/{package}" not in names
+
+
 def test_an_editable_install_exposes_one_name(install, tmp_path):
     bin_ = install("--no-deps", "--editable", ROOT)
     names = [path.stem for path in ROOT.iterdir() if path.stem.isidentifier()]
@@ -235,6 +247,12 @@ def test_every_command_works_beside_a_users_modules_of_the_same_names(trained, s
         assert monitored_answer(server, picture(0))["model"].startswith("stripes:")
         status = server.http.post("/predict", content=heic(pattern())).status_code
         assert status == (200 if source == "git" else 415)
+
+    if source == "wheel":
+        write(project.folder / "mixed", class_files([9, 9]) | {"down/1.heic": heic(pattern())})
+        for command in (("audit", "mixed"), ("train", "mixed", "--name=mixed")):
+            done = attempt(project.folder, project.bin / "evenhand", *command)
+            assert (done.returncode, 'pip install ".[heic]"' in done.stderr) == (2, True)
 
     write(project.folder, {"log.csv": LOG})
     assert json.loads(project.evenhand("replay", "log.csv", "--reference=log.csv", "--json"))

@@ -84,3 +84,12 @@ def test_nothing_outlives_a_killed_supervisor(tmp_path):
                 return False
 
         wait_for(lambda: not any(map(alive, family)))
+
+
+def test_the_monitor_finds_a_settings_file_by_a_relative_path(tmp_path):
+    (tmp_path / "own.toml").write_text("ledger_days = 3")
+    (tmp_path / "reference.csv").write_text("predicted\ncat\ndog\n")
+    options, env = ("--reference", "reference.csv"), {"EVENHAND_SETTINGS": "own.toml"}
+    with serve(tmp_path, command="monitor", options=options, env=env) as server:
+        server.http.post("/events", json={"predicted": "cat"})
+        wait_for(lambda: server.total("evenhand_predictions_total") == 1)

@@ -78,7 +78,8 @@ def _leaks(result: Audit) -> Iterator[str]:
         if leaks.exact or leaks.near:
             yield (
                 f"{name} is {(leaks.exact + leaks.near) / split.items:.1%} leaked: {leaks.exact:,} "
-                f"of its items have a twin in train, and {leaks.near:,} more a near-duplicate."
+                f"of its items have an exact duplicate in train, and {leaks.near:,} more a"
+                " near-duplicate."
             )
         if split.shared_subjects:
             yield (
@@ -87,7 +88,7 @@ def _leaks(result: Audit) -> Iterator[str]:
             )
     if result.test_in_validation:
         yield (
-            f"{result.test_in_validation:,} other test item(s) have a twin or a near-duplicate in "
+            f"{result.test_in_validation:,} other test item(s) have an exact or near-duplicate in "
             "validation, which chooses and calibrates the model."
         )
 
@@ -164,7 +165,7 @@ def _items(result: Audit) -> Iterator[str]:
         )
     if result.conflicting:
         first = " and ".join(result.conflicting_items[-1][:2])
-        yield f"{result.conflicting:,} set(s) of twins have conflicting labels, such as {first}."
+        yield f"{result.conflicting:,} set(s) of copies have conflicting labels, such as {first}."
     if result.blank:
         yield f"{result.blank:,} item(s) are blank, such as {result.blank_items[0]}."
     if result.unreadable:

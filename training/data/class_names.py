@@ -17,7 +17,11 @@ def unify_spellings(dataset: Dataset) -> Dataset:
     """Classes with equal names become one, in its commonest spelling."""
     spellings = commonest_spellings(Counter(dataset.classes[c] for c in dataset.labels.tolist()))
     classes, codes = encode_labels([spellings[name] for name in dataset.classes])
-    return replace(dataset, classes=classes, labels=codes[dataset.labels])
+    notes = dataset.notes
+    if changed := [f"{old!r} as {new!r}" for old, new in spellings.items() if old != new]:
+        listed = ", ".join(changed[:10]) + ", …" * (len(changed) > 10)
+        notes += (f"Classes with equal names are one class. Read {listed}.",)
+    return replace(dataset, classes=classes, labels=codes[dataset.labels], notes=notes)
 
 
 def match_classes(
@@ -70,4 +74,5 @@ def classes_with_equal_names(classes: Sequence[str]) -> list[str]:
 
 
 def _folded(name: str) -> str:
+    """What kept two classes apart in a model of release 0.1.0."""
     return unicodedata.normalize("NFC", name.strip()).casefold()

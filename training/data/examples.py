@@ -18,6 +18,7 @@ from evenhand.core.prediction_log import PredictionLog
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.inputs.decoders import decoder_for
 from evenhand.service.inputs.kinds import InputSpec
+from evenhand.service.inputs.pictures import HeicExtraMissing
 from evenhand.training.data.dataset import Dataset, RowSelection, take_rows
 
 if TYPE_CHECKING:
@@ -100,6 +101,8 @@ def decode_chunks(
     def decode(row: int) -> Decoded | BadInput:
         try:
             return decoder.decode(dataset.read(row))
+        except HeicExtraMissing:
+            raise  # the file may be sound, so leaving it out would change the result in silence
         except BadInput as refusal:
             return type(refusal)(refusal.message)  # without the traceback, which holds the file
 

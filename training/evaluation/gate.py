@@ -53,6 +53,8 @@ def gate(
     notes = list(unseen.notes)
     if leaked := holdout.leaked.sum():
         notes.append(f"Left out {leaked:,} leaked item(s).")
+    if refused := len(unseen) - len(log):
+        notes.append(f"Left out {refused:,} item(s) that the service would refuse.")
     if absent := [name for name in log.classes if name not in scores.recall]:
         notes.append(f"Not checked, for lack of items: {', '.join(absent)}.")
 

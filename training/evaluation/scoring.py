@@ -103,7 +103,7 @@ def _caveats(holdout: Holdout, examples: Examples, scores: ScoreSummary) -> list
     notes = []
     if holdout.leaked.any():
         notes.append(
-            f"{holdout.exact.sum():,} item(s) have a twin in the training data, and "
+            f"{holdout.exact.sum():,} item(s) have an exact duplicate in the training data, and "
             f"{holdout.near.sum():,} more are close to one."
         )
     if refused := len(holdout.dataset) - len(examples):

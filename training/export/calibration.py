@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from evenhand.service.model.artefact import Calibration
+from evenhand.service.model.artefact import TemperatureScaling
 
 TEMPERATURES = 0.05, 100.0
 
 
-def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> Calibration:
+def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> TemperatureScaling:
     """Temperature scaling (Guo et al. 2017), which changes no prediction.
 
     The targets are softened by one imagined mistake, as in Platt scaling, so that a small
@@ -26,4 +26,4 @@ def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> Calibra
         )
 
     found = minimize_scalar(loss, bounds=np.log(TEMPERATURES), method="bounded")
-    return Calibration(temperature=round(float(np.exp(found.x)), 4))
+    return TemperatureScaling(temperature=round(float(np.exp(found.x)), 4))

@@ -20,7 +20,7 @@ ops = keras.ops
 
 GROUP_RESAMPLING = 0.5
 """Within a class, a group is drawn in proportion to its size to the power of 1 minus this."""
-MAX_GROUPS = 100
+MAX_DEBIASED_GROUPS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +62,9 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
     attribute = _attribute(train.groups, name)
     column = train.groups[attribute]
     known = len(np.unique(column.codes[column.codes != MISSING]))
-    if not 2 <= known <= MAX_GROUPS:
+    if not 2 <= known <= MAX_DEBIASED_GROUPS:
         raise BadInput(
-            f"--debias {name} needs 2 to {MAX_GROUPS} groups among the training items, not {known}"
+            f"--debias {name} needs 2 to {MAX_DEBIASED_GROUPS} groups among the training items, not {known}"
         )
     _, groups = np.unique(column.codes, return_inverse=True)
     count = groups.max() + 1

@@ -1,13 +1,11 @@
 """Chooses a model's input: for pictures, their size, their colour and whether they are faces."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.faces import find_faces
 from evenhand.service.inputs.kinds import ImageInput, InputSpec, SpeechInput, TextInput
-from evenhand.service.inputs.pictures import read_picture
+from evenhand.service.inputs.pictures import HeicExtraMissing, read_picture
 from evenhand.training.data import Dataset
 from evenhand.training.models.registry import find_net
 from evenhand.training.recipe import Recipe
@@ -53,9 +51,13 @@ def sample_pictures(dataset: Dataset) -> list[bytes]:
     """Some of the files that can be read."""
     files = []
     for row in np.random.default_rng(0).permutation(len(dataset))[:SAMPLES].tolist():
-        with suppress(BadInput):
+        try:
             read_picture(file := dataset.read(row), mode="RGB", side=SIDE_RANGE[1])
-            files.append(file)
+        except HeicExtraMissing:
+            raise
+        except BadInput:
+            continue
+        files.append(file)
     if not files:
         raise BadInput(f"the pictures in {dataset.source} cannot be read; `audit` says why")
     return files

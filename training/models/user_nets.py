@@ -6,7 +6,9 @@ import runpy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from evenhand.core.errors import BadInput
@@ -18,14 +20,17 @@ def load_builder(name: str) -> Builder:
     place, _, function = name.rpartition(":")
     try:
         with _working_folder_importable():
-            build = (
-                runpy.run_path(place)[function] if _is_file(place) else pkgutil.resolve_name(name)
-            )
-    except (KeyError, AttributeError):
-        problem = f"--net {name}: {place} has no function {function!r}"
-        raise BadInput(problem + _shadowing_hint(place, function)) from None
+            if _is_file(place):
+                owner: Any = SimpleNamespace(**runpy.run_path(place))
+            else:
+                owner = importlib.import_module(place)
     except Exception as error:  # The user's file may raise anything.
         raise BadInput(f"--net {name} cannot be loaded: {type(error).__name__}: {error}") from None
+    try:
+        build = attrgetter(function)(owner)
+    except AttributeError:
+        problem = f"--net {name}: {place} has no function {function!r}"
+        raise BadInput(problem + _shadowing_hint(place, function)) from None
     if not callable(build):
         raise BadInput(f"--net {name} is not a function of (shape, classes)")
 

@@ -61,7 +61,7 @@ def write_audit(path: Path, audit: Audit, inspection: Inspection) -> None:
     leaks = inspection.leaks()
     galleries = [
         gallery(
-            "Leaked: twins",
+            "Leaked: exact duplicates",
             "A held-out item, and the same one in train.",
             [(row, source) for row, source, exact in leaks if exact],
         ),

@@ -34,7 +34,7 @@ def roc(log: PredictionLog) -> tuple[Chart, dict[str, float]]:
 
 def reliability(calibration: CalibrationFigures) -> Chart:
     chart = Chart(
-        "CalibrationFigures",
+        "Calibration",
         "On the dotted line, a confidence of 80% is right 80% of the time. The mean distance from "
         f"it is {100 * calibration.expected_error:.1f} points; the log loss is "
         f"{calibration.log_loss:.2f}.",

@@ -36,15 +36,15 @@ class Feedback(BaseModel):
 
 
 class FeedbackResult(Answer):
-    accepted: int = 0
-    pending: int = Field(0, description="Kept until their predictions arrive.")
-    expired: int = Field(0, description="Their predictions have left the ledger.")
-    unknown: int = Field(0, description="Their ids were not given out here.")
-    invalid: int = Field(0, description="Malformed, or with a label that is no class.")
-    refusals: list[Refusal] = Field([], description="One for each expired, unknown or invalid.")
+    accepted: int
+    pending: int = Field(description="Kept until their predictions arrive.")
+    expired: int = Field(description="Their predictions have left the ledger.")
+    unknown: int = Field(description="Their ids were not given out here.")
+    invalid: int = Field(description="Malformed, or with a label that is no class.")
+    refusals: list[Refusal] = Field(description="One for each expired, unknown or invalid.")
 
     def __str__(self) -> str:
-        counts = self.model_dump(exclude={"refusals"})
+        counts = self.model_dump(include=set(FeedbackResult.model_fields) - {"refusals"})
         lines = [", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())]
         lines += [f"  row {one.row}: {one.message}" for one in self.refusals[:20]]
         if len(self.refusals) > 20:

@@ -148,4 +148,4 @@ def _groups(table: Table, request: ColumnRequest) -> dict[str, str]:
 
 def _attribute(column: str) -> str:
     is_prefixed = name_key(column).startswith("group_")
-    return group_label(re.sub(r"^\s*\w{5}[\s_-]+", "", column) if is_prefixed else column)
+    return group_label(re.sub(r"(?i)^\s*group[\s_-]+", "", column) if is_prefixed else column)

@@ -9,7 +9,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
-class Traffic:
+class RequestMetrics:
     """The metrics of requests: their durations by route and status, and unrecorded predictions."""
 
     def __init__(self, model: str, version: str) -> None:
