@@ -20,6 +20,7 @@ from scipy import stats
 from benchmarks import replay
 from benchmarks.serving import servers
 from benchmarks.serving.load import inputs, median_run
+from evenhand.service.model import store
 from harness.logs import write_tables
 from harness.servers import BIN
 
@@ -40,8 +41,8 @@ def compare(work: str, ours: Rate, theirs: Rate, *, pairs: int) -> None:
     print(f"| {work} | {own:,.0f} | {other:,.0f} | {ratio} |", flush=True)
 
 
-def compare_serving(other: Path, *, pairs: int, seconds: int) -> None:
-    files, ours = inputs("image"), servers.evenhand("faces")
+def compare_serving(other: Path, model: str, *, pairs: int, seconds: int) -> None:
+    files, ours = inputs(store.find(model).manifest.input.kind), servers.evenhand(model)
     theirs = replace(ours, command=[other, *ours.command[1:]])
     with servers.started(ours, files[0]) as first, servers.started(theirs, files[0]) as second:
         requests = [[ours.request(one.url, file) for file in files] for one in (first, second)]
@@ -73,6 +74,7 @@ def compare_replay(other: Path, *, pairs: int, rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path, help="The other install's `evenhand` program.")
+    parser.add_argument("--model", default="faces", help="One that both installs find.")
     parser.add_argument("--pairs", type=int, default=12)
     parser.add_argument("--seconds", type=int, default=2, help="Of each turn of serving.")
     parser.add_argument("--rows", type=int, default=400_000, help="Of each replayed log.")
@@ -82,7 +84,7 @@ def main() -> None:
     print("| Work | This install, a second | The other | Ratio (95% interval) |")
     print("|---" * 4 + "|")
     if options.only != "replay":
-        compare_serving(other, pairs=options.pairs, seconds=options.seconds)
+        compare_serving(other, options.model, pairs=options.pairs, seconds=options.seconds)
     if options.only != "serving":
         compare_replay(other, pairs=options.pairs, rows=options.rows)
 

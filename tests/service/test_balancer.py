@@ -1,5 +1,6 @@
 import random
 import socket
+from http.client import HTTPResponse
 
 import pytest
 
@@ -39,6 +40,13 @@ def test_nobody_is_moved_for_nothing(tmp_path, connections):
     assert not any(closes_by_interval(tmp_path, connections, 20))
 
 
+def is_closed_after_its_answer(connection):
+    with HTTPResponse(connection) as answer:
+        answer.begin()
+        assert (answer.status, answer.read()[-1:]) == (200, b"}")
+        return answer.will_close
+
+
 def test_a_worker_that_holds_every_connection_hands_some_over(tmp_path, face):
     request = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(face) + face
     with serve(tmp_path) as server:
@@ -52,9 +60,7 @@ def test_a_worker_that_holds_every_connection_hands_some_over(tmp_path, face):
                 for _ in range(50):
                     for connection in pool:
                         connection.sendall(request)
-                    answers = [connection.recv(4096) for connection in pool]
-                    assert all(a.startswith(b"HTTP/1.1 200") and a.endswith(b"}") for a in answers)
-                    if any(b"connection: close" in answer for answer in answers):
+                    if sum(map(is_closed_after_its_answer, pool)):
                         return True
                 return False
 

@@ -190,18 +190,18 @@ def dotted_names(file):
 
 
 @pytest.mark.parametrize(
-    ("private", "owner"),
+    ("private", "owners"),
     [
         (
             r"(_bentoml_\w+|bentoml_cli|bentoml\.(serving|(\w+\.)*_[a-z]\w*)|.*\.bento_service)\b",
-            "service/bentoml_internals.py",
+            ["service/bentoml_internals.py"],
         ),
-        (r"uvicorn\.(?!(Config|Server|run)\b)", "service/http/joining.py"),
+        (r"uvicorn\.(?!(Config|Server|run)\b)", []),
     ],
     ids=["bentoml", "uvicorn"],
 )
-def test_one_module_uses_a_librarys_private_api(private, owner):
+def test_at_most_one_module_uses_a_librarys_private_api(private, owners):
     folders = "evenhand", "service", "monitoring", "training"
     files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     users = {file for file in files if any(re.match(private, name) for name in dotted_names(file))}
-    assert users == {ROOT / owner}
+    assert users == {ROOT / owner for owner in owners}

@@ -64,7 +64,8 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
     known = len(np.unique(column.codes[column.codes != MISSING]))
     if not 2 <= known <= MAX_DEBIASED_GROUPS:
         raise BadInput(
-            f"--debias {name} needs 2 to {MAX_DEBIASED_GROUPS} groups among the training items, not {known}"
+            f"--debias {name} needs 2 to {MAX_DEBIASED_GROUPS} groups among the training items,"
+            f" not {known}"
         )
     _, groups = np.unique(column.codes, return_inverse=True)
     count = groups.max() + 1
