@@ -31,7 +31,7 @@ class Explanation(NamedTuple):
 
 
 class ScanResult(NamedTuple):
-    """A test's outcome on a batch of windows: each one's strength, and a way to explain it."""
+    """A test's outcome for each window: a strength (1 or more is significant), and why."""
 
     strength: Floats
     """The test statistic over its critical value, so 1 or more is significant."""

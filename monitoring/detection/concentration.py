@@ -25,7 +25,7 @@ ONE_OFF_LLR = 3.0
 
 
 class Overprediction(NamedTuple):
-    """A few classes that the model predicts far more often than labels justify.
+    """Evidence for `CollapseTest` that a few classes are predicted more than labels justify.
 
     The setting `stereotype` is the tolerance for it in a reference. It is saved as a list, so the
     order of the fields must not change.

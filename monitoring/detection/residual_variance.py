@@ -15,7 +15,7 @@ TAIL_INFLATION = 1.15
 
 
 class ResidualVariance:
-    """Estimates the variance of a healthy window's mean residual, from the reference's residuals.
+    """Estimates how far a healthy window's mean `ResidualModel` output varies by chance.
 
     It adds the window's own sampling noise to the error of a finite reference. `offset_covariance`
     is that of the predicted classes' offsets; with many classes, just its diagonal.

@@ -37,7 +37,7 @@ def scored(log: PredictionLog) -> NDArray[np.bool_]:
 
 
 class ResidualModel:
-    """Maps a row's scores to residuals whose mean no change of class mix can move.
+    """Turns scores into numbers whose mean moves when the model changes, but not the class mix.
 
     It is fitted to the scored rows of a reference. `size` is the number of residuals in a row, and
     is 0 if the reference has too few such rows.

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from evenhand.core.errors import BadInput, TooLarge, Unavailable
 from evenhand.service.http import limits
 from evenhand.service.http.errors import Header, HttpError, Overloaded, RequestTimeout
+from evenhand.service.http.uvicorn_internals import send_in_one_write
 
 JSON = b"application/json"
 
@@ -87,12 +88,12 @@ class Response(NamedTuple):
     async def write(self, send: Send) -> None:
         body = self.body
         headers = [(b"content-type", self.content_type), *self.headers]
+        start = {"type": "http.response.start", "status": self.status, "headers": headers}
         if isinstance(body, bytes):
             headers.append((b"content-length", b"%d" % len(body)))
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        if isinstance(body, bytes):
-            await send({"type": "http.response.body", "body": body})
+            await send_in_one_write(send, start, {"type": "http.response.body", "body": body})
             return
+        await send(start)
         async for chunk in body:
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body", "body": b""})

@@ -190,18 +190,18 @@ def dotted_names(file):
 
 
 @pytest.mark.parametrize(
-    ("private", "owners"),
+    ("private", "owner"),
     [
         (
             r"(_bentoml_\w+|bentoml_cli|bentoml\.(serving|(\w+\.)*_[a-z]\w*)|.*\.bento_service)\b",
-            ["service/bentoml_internals.py"],
+            "service/bentoml_internals.py",
         ),
-        (r"uvicorn\.(?!(Config|Server|run)\b)", []),
+        (r"uvicorn\.(?!(Config|Server|run)\b)", "service/http/uvicorn_internals.py"),
     ],
     ids=["bentoml", "uvicorn"],
 )
-def test_at_most_one_module_uses_a_librarys_private_api(private, owners):
+def test_one_module_uses_a_librarys_private_api(private, owner):
     folders = "evenhand", "service", "monitoring", "training"
     files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     users = {file for file in files if any(re.match(private, name) for name in dotted_names(file))}
-    assert users == {ROOT / owner for owner in owners}
+    assert users == {ROOT / owner}
