@@ -9,8 +9,9 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 serve demo: .venv/serving
 	$(BIN)/evenhand $@ $(ARGS)
 
+# Most tests wait on a server, so three processes fill two cores. `ARGS="-n 0"` runs them in one.
 test: .venv/dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -50,7 +50,7 @@ class Commands(click.Group):
             if extra is None:
                 raise
             raise BadInputExit(
-                f'this needs the {extra} extra. In the checkout, run: pip install ".[{extra}]"'
+                f'install Evenhand with its {extra} extra (in a checkout: pip install ".[{extra}]")'
             ) from error
 
 

@@ -1,15 +1,14 @@
 """Groups, such as `site=lobby`: how their names are shown, and which of them are watched."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.names import NameIndex, Spellings, name_key
+from evenhand.core.names import NameIndex, Spellings, name_key, names_held_apart
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 from evenhand.core.tolerances import Tolerances
 
@@ -38,14 +37,37 @@ def merge_equal_groups(groups: Mapping[str, Categorical]) -> dict[str, Categoric
     for written, column in groups.items():
         attribute = attributes.unify(group_label(written))
         earlier = merged.get(attribute) or Categorical(np.full_like(column.codes, MISSING), ())
-        shown = Spellings(earlier.values)
-        labels = [shown.unify(group_label(value)) for value in column.values]
-        recoded = Categorical.of([*earlier.values, *labels, None])
-        codes = recoded.codes[len(earlier.values) :][column.codes]
-        merged[attribute] = Categorical(
-            np.where(codes == MISSING, earlier.codes, codes), recoded.values
-        )
+        merged[attribute] = overlay_equal_groups(earlier, column)
     return merged
+
+
+def overlay_equal_groups(under: Categorical, over: Categorical) -> Categorical:
+    """Each row's group in `over`, or else in `under`. Equal names get their first spelling."""
+    shown = Spellings(under.values)
+    labels = [shown.unify(group_label(value)) for value in over.values]
+    recoded = Categorical.of([*under.values, *labels, None])
+    codes = recoded.codes[len(under.values) :][over.codes]
+    return Categorical(np.where(codes == MISSING, under.codes, codes), recoded.values)
+
+
+def common_spellings(registries: Iterable["GroupRegistry"]) -> dict[str, list[str]]:
+    """The attributes and groups of several model versions, each in its first version's spelling.
+
+    Equal names that one version holds apart are all kept.
+    """
+
+    def extend(known: list[str], names: Collection[str]) -> list[str]:
+        spellings, apart = Spellings(known), names_held_apart(names)
+        unified = [name if name in apart else spellings.unify(name) for name in names]
+        known += [name for name in unified if name not in known]
+        return unified
+
+    attributes: list[str] = []
+    groups: dict[str, list[str]] = {}
+    for values in (registry.values for registry in registries):
+        for attribute, own in zip(extend(attributes, values), values.values(), strict=True):
+            extend(groups.setdefault(attribute, []), own)
+    return groups
 
 
 def rows_of_group(log: PredictionLog, attribute: str, group: str) -> NDArray[np.bool_]:
@@ -102,8 +124,7 @@ class GroupRegistry:
         """
         apart = {}
         for attribute, codes in self._codes.items():
-            keys = Counter(map(name_key, codes))
-            if names := [name for name in codes if keys[name_key(name)] > 1]:
+            if names := names_held_apart(codes):
                 apart[attribute] = [UNKNOWN, *names]
         return GroupRegistry(self._limits, apart)
 

@@ -111,12 +111,14 @@ def parse_log(
         "it has no prediction (for an input that got none, set `usable` to false)",
     )
     time = table.find(*TIME_COLUMNS)
+    groups = prefixed(table, "groups?")
+    refuse_conflicting_groups(table, groups.items())
     return PredictionLog(
         classes=tuple(classes),
         predicted=predicted,
         scores=scores,
         label=_classes(table, table.find("label"), class_index(tuple(classes), aliases), classes),
-        groups={name: table.column(spelt) for name, spelt in prefixed(table, "groups?").items()},
+        groups={name: table.column(spelt) for name, spelt in groups.items()},
         subject=_hashed(table.column("subject")) if table.find("subject") else None,
         time=table.times(time) if time else None,
         usable=usable,
@@ -142,6 +144,23 @@ def split_versions(table: Table) -> dict[tuple[str, str], NDArray[np.intp]]:
         held = split.get((name, version))
         split[name, version] = rows if held is None else np.union1d(held, rows)
     return split
+
+
+def refuse_conflicting_groups(table: Table, columns: Iterable[tuple[str, str]]) -> None:
+    """Two columns may spell one attribute in two ways, but a row may not fill them differently.
+
+    `columns` has each one's attribute and its name in the table.
+    """
+    spellings: dict[str, list[str]] = {}
+    for attribute, name in columns:
+        spellings.setdefault(name_key(attribute), []).append(name)
+    for names in spellings.values():
+        if len(names) > 1:
+            rows = zip(*map(table.texts, names), strict=True)
+            table.refuse(
+                np.array([len({name_key(c) for c in cells if c}) > 1 for cells in rows], np.bool_),
+                f"{' and '.join(names[:5])} are one attribute, but give it two groups",
+            )
 
 
 def unused_columns(table: Table) -> list[str]:

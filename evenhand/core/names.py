@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from evenhand.core.categorical import MISSING
@@ -46,6 +47,12 @@ def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     for name in sorted(counts, key=lambda name: -counts[name]):
         chosen.setdefault(class_key(name), unicodedata.normalize("NFC", name.strip()))
     return {name: chosen[class_key(name)] for name in counts}
+
+
+def names_held_apart(names: Collection[str]) -> list[str]:
+    """Those of these distinct names that equal another of them."""
+    keys = Counter(map(name_key, names))
+    return [name for name in names if keys[name_key(name)] > 1]
 
 
 class NameIndex:

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from evenhand.core.errors import BadInput, Unavailable
+from evenhand.core.groups import common_spellings
 from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon.faults import isolate_faults
 from evenhand.monitoring.daemon.ingestion import Ingester
@@ -136,10 +137,10 @@ class MonitorLoop:
             "last": found[-1][0] if found else after,
         }
 
-    def _monitored_groups(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Each version's attributes with their groups, spelt as `/status` shows them."""
-        versions = self._versions.ordered()
-        return [pair for version in versions for pair in version.counters.groups.values.items()]
+    def _monitored_groups(self) -> list[tuple[str, list[str]]]:
+        """Each attribute with its groups, spelt as `/status` shows them for the version in use."""
+        registries = [version.counters.groups for version in self._versions.ordered()]
+        return list(common_spellings(registries).items())
 
 
 def _open_consumer(folder: StateFolder, settings: Settings) -> Consumer:

@@ -112,7 +112,8 @@ def _formats_to_try(data: bytes) -> tuple[str, ...]:
     brands = {data[at : at + 4] for at in range(8, min(int.from_bytes(data[:4]), 256), 4)}
     if brands & _HEIC_BRANDS and not brands & _AVIF_BRANDS:
         raise HeicExtraMissing(
-            'reading HEIC needs the heic extra. In the checkout, run: pip install ".[heic]"'
+            "the picture is HEIC. Convert it to JPEG, or install Evenhand with its heic extra"
+            ' (in a checkout: pip install ".[heic]")'
         )
     return ("AVIF",)
 

@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand.core.categorical import MISSING, Categorical
-from evenhand.core.groups import GroupRegistry, merge_equal_groups, rows_of_group
+from evenhand.core.errors import BadInput
+from evenhand.core.groups import GroupRegistry, common_spellings, merge_equal_groups, rows_of_group
+from evenhand.core.log_reader import read_log
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.tolerances import Tolerances
 
@@ -102,3 +105,19 @@ def test_groups_held_apart_stay_apart_in_a_blank_copy_and_in_intersections():
     groups = GroupRegistry(Tolerances(intersections=[["cam", "sex"]]), stored)
     assert groups.blank_copy().values == {"cam": ("unknown", "cam-1", "cam_1")}
     assert admitted(groups, cam=["cam_1"], sex=["f"])["cam&sex"] == ["cam_1&f"]
+
+
+def test_versions_share_one_spelling_except_for_names_that_one_holds_apart():
+    new = {"camera site": ["unknown", "north gate"], "cam": ["unknown", "cam 1"]}
+    old = {"camera-site": ["unknown", "north_gate", "dock"], "cam": ["unknown", "cam-1", "cam_1"]}
+    assert common_spellings(GroupRegistry(Tolerances(), values) for values in (new, old)) == {
+        "camera site": ["unknown", "north gate", "dock"],
+        "cam": ["unknown", "cam 1", "cam-1", "cam_1"],
+    }
+
+
+def test_two_columns_of_one_attribute_may_not_disagree():
+    header = b"predicted,group_Camera Site,group_camera_site\n"
+    assert len(read_log(header + b"a,dock,\na,,gate\na,Dock,dock\n")) == 3
+    with pytest.raises(BadInput, match=r"row 3: .* are one attribute, but give it two groups"):
+        read_log(header + b"a,dock,\na,dock,gate\n")

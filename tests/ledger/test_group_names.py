@@ -1,5 +1,6 @@
 """Equal names are one group and one attribute, shown everywhere in their first spelling."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import orjson
@@ -128,3 +129,15 @@ def test_the_export_keeps_apart_the_equal_names_that_an_old_ledger_monitors():
         ["cam_1", "a", "b"],
         ["cam-1", "", ""],
     ]
+
+
+def test_the_export_keeps_every_group_when_two_versions_spell_it_differently(local):
+    for number, pair in enumerate(SPELLINGS):
+        model = replace(MODEL, version=str(number + 1))
+        worker = local.worker(model)
+        predict(worker, model=model, input_id=str(number), **dict([pair]))
+        local.settle()
+        send(worker, {"input_id": str(number), "label": "happy"})
+    groups = exported_groups(worker)
+    assert len(groups) == 3
+    assert set(groups) == {("age band", "north east")}

@@ -253,6 +253,7 @@ def test_every_command_works_beside_a_users_modules_of_the_same_names(trained, s
         for command in (("audit", "mixed"), ("train", "mixed", "--name=mixed")):
             done = attempt(project.folder, project.bin / "evenhand", *command)
             assert (done.returncode, 'pip install ".[heic]"' in done.stderr) == (2, True)
+            assert "down/1.heic" in done.stderr
 
     write(project.folder, {"log.csv": LOG})
     assert json.loads(project.evenhand("replay", "log.csv", "--reference=log.csv", "--json"))

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +17,22 @@ def unify_spellings(dataset: Dataset) -> Dataset:
     """Classes with equal names become one, in its commonest spelling."""
     spellings = commonest_spellings(Counter(dataset.classes[c] for c in dataset.labels.tolist()))
     classes, codes = encode_labels([spellings[name] for name in dataset.classes])
-    notes = dataset.notes
-    if changed := [f"{old!r} as {new!r}" for old, new in spellings.items() if old != new]:
-        listed = ", ".join(changed[:10]) + ", …" * (len(changed) > 10)
-        notes += (f"Classes with equal names are one class. Read {listed}.",)
-    return replace(dataset, classes=classes, labels=codes[dataset.labels], notes=notes)
+    return replace(dataset, classes=classes, labels=codes[dataset.labels])
+
+
+def note_respellings(dataset: Dataset, written: Iterable[str]) -> Dataset:
+    """Say which of the classes as they were `written` were read in another spelling."""
+    final = {class_key(name): name for name in dataset.classes}
+    changed = [
+        f"{name!r} as {final[class_key(name)]!r}"
+        for name in dict.fromkeys(written)
+        if final.get(class_key(name), name) != name
+    ]
+    if not changed:
+        return dataset
+    listed = ", ".join(changed[:10]) + ", …" * (len(changed) > 10)
+    note = f"Classes with equal names are one class. Read {listed}."
+    return replace(dataset, notes=(*dataset.notes, note))
 
 
 def match_classes(

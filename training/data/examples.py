@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from evenhand.core.categorical import Categorical
 from evenhand.core.errors import BadInput
+from evenhand.core.groups import overlay_equal_groups
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.inputs.decoders import decoder_for
@@ -101,8 +102,9 @@ def decode_chunks(
     def decode(row: int) -> Decoded | BadInput:
         try:
             return decoder.decode(dataset.read(row))
-        except HeicExtraMissing:
-            raise  # the file may be sound, so leaving it out would change the result in silence
+        except HeicExtraMissing as refusal:
+            # The file may be sound, so leaving it out would change the result in silence.
+            raise HeicExtraMissing(f"{dataset.paths[row]}: {refusal.message}") from None
         except BadInput as refusal:
             return type(refusal)(refusal.message)  # without the traceback, which holds the file
 
@@ -143,16 +145,23 @@ def decode(
         classes=dataset.classes,
         arrays=arrays[: len(dataset)],
         labels=dataset.labels,
-        groups={
-            **{name: Categorical.of(cells) for name, cells in measured.items()},
-            **dataset.groups,
-        },
+        groups=_with_measured_groups(dataset.groups, measured),
         subject=None if subjects is None else (subjects.codes + 1).astype(np.uint64),
         usable=np.array(usable, bool),
         leaked=np.zeros(len(dataset), bool) if leaked is None else leaked[kept],
         paths=dataset.paths,
         rows=np.flatnonzero(kept),
     )
+
+
+def _with_measured_groups(
+    given: Mapping[str, Categorical], measured: Mapping[str, list[str]]
+) -> dict[str, Categorical]:
+    """As in the service, an item's own group wins, and one that has none gets the measured one."""
+    groups = {name: Categorical.of(cells) for name, cells in measured.items()}
+    for name, column in given.items():
+        groups[name] = overlay_equal_groups(groups[name], column) if name in groups else column
+    return groups
 
 
 def predictions(engine: "Engine", examples: Examples) -> PredictionLog:

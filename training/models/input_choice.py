@@ -53,8 +53,8 @@ def sample_pictures(dataset: Dataset) -> list[bytes]:
     for row in np.random.default_rng(0).permutation(len(dataset))[:SAMPLES].tolist():
         try:
             read_picture(file := dataset.read(row), mode="RGB", side=SIDE_RANGE[1])
-        except HeicExtraMissing:
-            raise
+        except HeicExtraMissing as refusal:
+            raise HeicExtraMissing(f"{dataset.paths[row]}: {refusal.message}") from None
         except BadInput:
             continue
         files.append(file)

@@ -22,7 +22,7 @@ def check_net_name(name: str | None, kind: str) -> None:
     if name and ":" not in name and name not in NET_NAMES[kind]:
         raise BadInput(
             f"--net {name} is no net for {kind} data: choose {', '.join(NET_NAMES[kind])}, "
-            "or name your own builder as FILE.py:FUNCTION"
+            "or name your own builder as FILE.py:FUNCTION or MODULE:FUNCTION"
         )
 
 

@@ -9,7 +9,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.groups import merge_equal_groups
 from evenhand.core.names import class_key, name_key
 from evenhand.core.tables import Table, stream_table
-from evenhand.training.data.class_names import unify_spellings
+from evenhand.training.data.class_names import note_respellings, unify_spellings
 from evenhand.training.data.dataset import Dataset, split_named
 from evenhand.training.data.readers.files import (
     TABLE_SUFFIXES,
@@ -48,9 +48,10 @@ def open_dataset(
     paths = [Path(data)] if isinstance(data, str | Path) else data
     request = ColumnRequest(groups, subject, usual_groups, usual_subject)
     parts = [_open(paths[0], request)] if len(paths) == 1 else _open_each(paths, request)
+    written = [name for part in parts for name in part.classes]
     parts = parts if keep_spellings else list(map(unify_spellings, parts))
     dataset = parts[0] if len(parts) == 1 else join(parts)
-    dataset = dataset if keep_spellings else unify_spellings(dataset)
+    dataset = dataset if keep_spellings else note_respellings(unify_spellings(dataset), written)
     dataset = replace(dataset, groups=merge_equal_groups(dataset.groups))
     return merge_by_file(dataset, merge) if merge else dataset
 

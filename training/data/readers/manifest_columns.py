@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
 from evenhand.core.groups import group_label
+from evenhand.core.log_reader import refuse_conflicting_groups
 from evenhand.core.names import name_key
 from evenhand.core.tables import Table
 from evenhand.training.data.dataset import split_named
@@ -143,6 +144,7 @@ def _groups(table: Table, request: ColumnRequest) -> dict[str, str]:
     if not names:
         names = list(filter(None, map(table.find, request.usual_groups)))
     names += [name for name in table.names if name_key(name).startswith("group_")]
+    refuse_conflicting_groups(table, {(_attribute(name), name): None for name in names})
     return {_attribute(name): name for name in names}
 
 
