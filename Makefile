@@ -11,7 +11,7 @@ serve demo: .venv/serving
 
 # Most tests wait on a server, so three processes fill two cores. `ARGS="-n 0"` runs them in one.
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -7,6 +7,10 @@ import pytest
 from harness.paths import DATA
 
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers already fill the cores, and a thread pool that waits by spinning slows them all.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+        os.environ.setdefault(variable, "1")
 
 SKIPS_ALLOWED_IN_CI = (
     # .ci/run does not install these, as they are large and slow.
