@@ -82,7 +82,12 @@ def test_the_default_net_and_equalising_travel_with_the_model(evenhand, tmp_path
 def test_an_interrupted_run_resumes_to_the_very_same_weights(evenhand, stripes, tmp_path):
     options = "train", stripes, *SMALL, "--epochs", 30, "--fit-only", "--work"
     command = [sys.executable, "-m", "evenhand", *map(str, options), tmp_path / "stopped"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    # Without what this process's TensorFlow has set, but with its thread count, which rounds sums.
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("TF_") or name == "TF_NUM_INTRAOP_THREADS"
+    }
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         lines = [process.stderr.readline() for _ in range(3)]
         process.send_signal(signal.SIGINT)
