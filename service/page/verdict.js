@@ -42,7 +42,7 @@ const isBlindSpot = (alert) => alert.alert === "MonitoringIncomplete";
 // The server lists the gravest alert first, and the verdict is that alert's sentence.
 function headline({ state, alerts: [first] }) {
   if (state === "stale" || !first) return STATE_HEADLINES[state];
-  if (isBlindSpot(first) && first.group) return "A group has gone silent";
+  if (isBlindSpot(first) && first.group) return "A group is silent or frozen";
   return ALERT_HEADLINES[first.alert] ?? first.alert;
 }
 

@@ -152,7 +152,7 @@ def test_a_silent_site_and_a_failing_one_stand_out_among_500(browser, tmp_path):
         server.http.post("/events", json=events(list(map(str, range(499))) * 8, now))
         with visit(browser, server, width=360) as page:
             headline, alerts = page.locator("#headline"), page.locator("#alerts li")
-            expect(headline).to_have_text("A group has gone silent")
+            expect(headline).to_have_text("A group is silent or frozen")
             server.http.post("/events", json=[{"predicted": "no such class"}] * 500)
             expect(headline).to_have_text("Some traffic is not watched")
             expect(alerts.filter(has_text="site=closed")).to_contain_text("no prediction has come")

@@ -173,6 +173,29 @@ def test_respawning_can_be_enabled_after_bentoml_has_seen_a_container(tmp_path):
     assert python(tmp_path, code, {"BENTOML_CONTAINERIZED": "true"}).split() == ["False", "True"]
 
 
+def test_a_signal_repeats_the_quit_command_that_a_busy_supervisor_refused(tmp_path):
+    code = """
+import os, signal, types
+from circus.sighandler import SysHandler
+from tornado.ioloop import IOLoop
+from evenhand.service.bentoml_internals import persist_in_quitting
+
+def dispatch(job):
+    commands.append(job[1])
+    if len(commands) == 2:
+        loop.stop()
+
+persist_in_quitting()
+commands, loop = [], IOLoop.current()
+SysHandler(types.SimpleNamespace(loop=loop, dispatch=dispatch))
+loop.add_callback(os.kill, os.getpid(), signal.SIGTERM)
+loop.call_later(20, loop.stop)
+loop.start()
+print(sum(b"quit" in command for command in commands))
+"""
+    assert python(tmp_path, code, {}).split() == ["2"]
+
+
 def test_the_available_cores_are_some_of_the_machines():
     assert 1 <= bentoml_internals.available_cores() <= os.cpu_count()
 

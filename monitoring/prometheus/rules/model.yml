@@ -117,8 +117,8 @@ groups:
           description: >-
             {{ $of := printf "job=%q,model=%q,version=%q" $labels.job $labels.model $labels.version -}}
             {{ if $labels.group -}}
-            {{ $labels.model }}:{{ $labels.version }} has had no prediction for
-            {{ $labels.attribute }}={{ $labels.group }} for many hours, while other groups went on.
+            {{ $labels.model }}:{{ $labels.version }} hears nothing new from
+            {{ $labels.attribute }}={{ $labels.group }}: it has gone silent, or only repeats one input.
             {{- else -}}
             Part of the traffic of {{ $labels.model }}:{{ $labels.version }} is not watched.
             {{- range printf "sort_desc(sum by (reason) (increase(evenhand_left_out_rows_total{%s,reason=~'invalid|late|repeated|unrecorded|failed'}[10m])) >= 1)" $of | query }}

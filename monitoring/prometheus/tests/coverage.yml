@@ -81,5 +81,5 @@ tests:
               summary: Part of the traffic is not watched, so a fault there would be missed.
               runbook_url: docs/runbooks.md#monitoringincomplete
               description: >-
-                faces:1 has had no prediction for site=dock for many hours, while other groups went
-                on.
+                faces:1 hears nothing new from site=dock: it has gone silent, or only repeats one
+                input.
