@@ -177,10 +177,14 @@ class GroupStreamDetector(StreamDetector):
         streams = np.array(list(self.scopes), np.int64)
         start, end = self.comparison_spans(streams)
         known = self.change.comparable(start, end)
-        if not known.any():
-            return {}
-        found = self.change.estimate(start[known], end[known], PAST)
-        return {self.scopes[s]: found.at(at) for at, s in enumerate(streams[known].tolist())}
+        collapsed = np.array([self._is_on("PredictionCollapse", s) for s in self.scopes], np.bool_)
+        losses = {}
+        for chosen, fault in ((known & ~collapsed, None), (known & collapsed, True)):
+            if chosen.any():
+                found = self.change.estimate(start[chosen], end[chosen], PAST, fault=fault)
+                for at, stream in enumerate(streams[chosen].tolist()):
+                    losses[self.scopes[stream]] = found.at(at)
+        return losses
 
     def comparison_spans(self, streams: Ints) -> tuple[Ints, Ints]:
         """Each stream's `latest` rows; of a young one the later half, so that it has a past."""

@@ -25,6 +25,8 @@ USUAL_DISTANCE, DISTANCE_PER_SHIFT, MAX_USUAL_DISTANCE = 0.3, 7.0, 2.0
 """The misfit that goes with a shift of class shares and confidence. More is of an unknown kind."""
 UNEXPLAINED_LOSS_PER_DISTANCE = 0.5
 """What the upper bound allows for such misfit, as a share of the lead over chance."""
+CROWD_NOISE = 4.0
+"""A past holds another crowd than the reference beyond this many times their sampling variance."""
 RANGE_FACTOR, RANGE_ERRORS = 2.0, 2.0
 """The range runs from half the estimate to twice it, and then two standard errors further."""
 
@@ -94,6 +96,7 @@ class LossModel:
         if past is not None:
             usual, past_rows = shares_of(past[:, : self._classes])
             noise, baseline_doubt = 1 / rows + 1 / past_rows[:, 0], self._doubt(past, usual)
+            usual = self._without_departed_crowd(usual, past_rows[:, 0], shares)
         has_scores = 2 * sums[:, self._classes + SCORED] > rows
         doubt = (self._doubt(sums, shares) - baseline_doubt) * has_scores
 
@@ -113,7 +116,8 @@ class LossModel:
         loss = fault_share * if_all_fault
         spread = (usual * worth**2).sum(axis=1) - (usual * worth).sum(axis=1) ** 2
         spread = np.maximum(spread, (lead / 2) ** 2)
-        error = np.sqrt((spread + (LOSS_PER_CONFIDENCE * self._spread) ** 2) / rows)
+        variance = spread + (LOSS_PER_CONFIDENCE * self._spread) ** 2
+        error, margin = np.sqrt(variance / rows), RANGE_ERRORS * np.sqrt(variance * noise)
 
         shift = np.abs(shares - usual).sum(axis=1) / 2
         shift += np.abs(doubt - (shares - usual) @ self._confidence) * has_scores
@@ -122,10 +126,10 @@ class LossModel:
         at_most = np.minimum(
             reach * np.where(misfit.scored, np.sqrt(misfit.squares), misfit.distance), 1
         )
-        upper = np.maximum(RANGE_FACTOR * loss, at_most * if_all_fault) + RANGE_ERRORS * error
+        upper = np.maximum(RANGE_FACTOR * loss, at_most * if_all_fault) + margin
         upper += UNEXPLAINED_LOSS_PER_DISTANCE * lead * unexplained
         loss = np.minimum(loss, accuracy)
-        lower = np.maximum(loss / RANGE_FACTOR - RANGE_ERRORS * error, 0) * (
+        lower = np.maximum(loss / RANGE_FACTOR - margin, 0) * (
             misfit.distance <= USUAL_DISTANCE + DISTANCE_PER_SHIFT * shift
         )
         upper = np.clip(upper, loss, accuracy)
@@ -142,6 +146,17 @@ class LossModel:
         moved = np.abs(self._doubt(sums, now) - self._doubt(past, then)) / (self._spread or 1)
         variance = sum(1 / np.maximum(count, 1e-9) for count in counts) + 1 / NEAR_DUPLICATE_ROWS
         return np.asarray(known * moved**2 / (2 * variance * (1 + self._jump * moved / 3)))
+
+    def _without_departed_crowd(self, past: Floats, past_rows: Floats, now: Floats) -> Floats:
+        """The past's shares, moved towards the reference's as far as the present ones have.
+
+        A past may have taken in an unusual crowd, whose leaving is no loss.
+        """
+        usual = np.broadcast_to(self._reference.predicted_shares, past.shape)
+        noise = CROWD_NOISE * (1 / past_rows + 1 / self._reference.effective_rows)
+        way_back = denoised_change(usual, past, noise)
+        gone = ((now - past) * way_back).sum(axis=1) / (np.square(way_back).sum(axis=1) + 1e-12)
+        return np.asarray(past + np.clip(gone, 0, 1)[:, None] * way_back)
 
     def _doubt(self, sums: Floats, shares: Floats) -> Floats:
         """How far the mean confidence is below the reference's for the same predicted classes."""

@@ -110,8 +110,8 @@ class VersionReplayer:
             watched = self._monitor.groups.values.get(attribute, ())
             if attribute and not watched and len(self._tally.sums) > MAX_ATTRIBUTES:
                 del self._tally.sums[attribute]
-            elif len(groups) > (keep := max(2 * len(watched), self._max_groups)):
-                self._tally.pool_smallest(attribute, keep=keep, into=OTHER)
+            elif len(groups) > (keep := max(len(watched), self._max_groups)):
+                self._tally.pool_smallest(attribute, keep=keep, spare=watched, into=OTHER)
 
 
 class PlaceIndex:

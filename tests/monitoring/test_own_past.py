@@ -166,3 +166,24 @@ def test_a_crowd_that_has_gone_is_no_baseline_for_the_class_mix(random):
     monitor.observe(concatenate([usual[:1000], crowd(HEALTHY, 3, 0.7, 3000, random), usual[:1000]]))
     assert monitor.observe(usual) == []
     assert monitor.status().alerts == []
+
+
+@pytest.mark.parametrize("groups", [1, 5])
+def test_a_crowd_that_has_gone_is_no_loss(groups, random):
+    slight = MODEL.sample(8000, random, fault=lambda inputs: 0.85 * inputs)
+    scenes = [(HEALTHY, 1000), (crowd(HEALTHY, 3, 0.7, 9000, random), 14_000), (HEALTHY, 20_000)]
+    monitor = ModelMonitor(REFERENCE)
+    for pool, rows in scenes:
+        monitor.observe(sites([pool, *[HEALTHY] * (groups - 1)], rows, random))
+    raised = monitor.observe(sites([slight, *[HEALTHY] * (groups - 1)], 4000 * groups, random))
+    assert [alert.alert for alert in raised if alert.severity != "info"] == []
+
+
+def test_all_of_a_collapsed_groups_change_is_a_loss(random):
+    stuck, monitor = HEALTHY[HEALTHY.predicted == 2], ModelMonitor(REFERENCE)
+    for pool in (HEALTHY, stuck):
+        monitor.observe(sites([pool, *[HEALTHY] * 9], 20_000, random))
+    loss = monitor.status().group_losses["site"]["0"]
+    assert loss.estimate == pytest.approx(
+        (HEALTHY.label == HEALTHY.predicted).mean() - 1 / 7, abs=0.1
+    )

@@ -170,3 +170,15 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
         tracemalloc.stop()
     _, _, third, last = map(max, np.array_split(held, 4))
     assert last - third < 4 * len(pets) / 4, "under 4 bytes a row"
+
+
+def test_groups_that_are_still_watched_are_never_pooled(monkeypatch):
+    monkeypatch.setattr(version_replayer, "CLUSTER_ROWS", 1)
+    replayer = version_replayer.VersionReplayer(
+        ("", ""), read_log(REFERENCE), Tolerances(max_groups=1)
+    )
+    for site, blocks in (dict.fromkeys("abcdefg", 12) | {"new": 10}).items():
+        block = read_log(as_csv(traffic(4000, seed=1, group_site=site)))
+        for _ in range(blocks):
+            replayer.play(block, np.arange(4000))
+    assert "new" in replayer.finish().figures.attributes["site"].groups

@@ -1,7 +1,7 @@
 """Running sums over any number of rows, in memory that depends on groups and classes alone."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -42,11 +42,13 @@ class Tally:
             self.confusion[divmod(cell, size)] += count
         self._add(log, ClusteredRows.label_sums)
 
-    def pool_smallest(self, attribute: str, *, keep: int, into: str) -> None:
-        """Merge all but the `keep` groups with the most predictions into one."""
+    def pool_smallest(
+        self, attribute: str, *, keep: int, spare: Collection[str], into: str
+    ) -> None:
+        """Merge groups into one, except those in `spare` and the `keep` largest of the others."""
         groups = self.sums.get(attribute, {})
         by_size = sorted(
-            groups.keys() - {into}, key=lambda name: (-groups[name]["share"][0, 0], name)
+            groups.keys() - {into, *spare}, key=lambda name: (-groups[name]["share"][0, 0], name)
         )
         for name in by_size[keep:]:
             pooled = groups.setdefault(into, {})
