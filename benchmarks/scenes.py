@@ -67,9 +67,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
 
     def answer(file: bytes) -> str | None:
         try:
-            return engine.classes[
-                int(engine.scores([decoder_for(spec).decode(file).array]).argmax())
-            ]
+            return engine.classes[int(engine.predict([decoder_for(spec).decode(file).array])[1][0])]
         except Unusable:
             return None
 
@@ -98,7 +96,7 @@ def main(folder: Path, split: str, count: int, model: str) -> None:
             "Crop enlarged to 224×224": answer(jpeg(face.resize(ENLARGED))),
             "Scene, `/predict`": answer(jpeg(scene)),
             "Scene, `/predict/faces`": (
-                engine.classes[int(engine.scores(hits[:1]).argmax())] if hits else None
+                engine.classes[engine.predict(hits[:1])[1][0]] if hits else None
             ),
         }.items():
             answers.setdefault(way, []).append(given)

@@ -9,6 +9,7 @@ from evenhand.core.metrics.summary import summarise
 from evenhand.core.metrics.sums import Floats
 from evenhand.core.metrics.tally import Tally
 from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.schemas.figures import OutcomeSummary
 
 Interval = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
@@ -65,8 +66,8 @@ def clustered_coverage(
         tally.add_labels(PredictionLog(**rates, subject=subject.astype(np.uint64) + 1))
         found: dict[str, Rate] = {
             "subjects ignored": figures(PredictionLog(**rates)).error,
-            "fixed": summarise(tally).error,
-            "anytime": summarise(tally, intervals="anytime").error,
+            "fixed": summarise(tally, OutcomeSummary()).error,
+            "anytime": summarise(tally, OutcomeSummary(), intervals="anytime").error,
         }
         for name, rate in found.items():
             held[name] += rate.lower <= error <= rate.upper

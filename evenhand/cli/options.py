@@ -48,6 +48,54 @@ report_option = click.option(
     help="Also write a self-contained HTML report.",
 )
 
+groups_option = click.option(
+    "--groups",
+    metavar="COLS",
+    multiple=True,
+    callback=lambda _context, _option, given: tuple(
+        name.strip() for names in given for name in names.split(",") if name.strip()
+    ),
+    help="The columns that say which groups a row is in, with commas between.",
+)
+
+
+def outcome_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """`--positive`, `--threshold` and `--favourable`, which are settings too."""
+    command = click.option(
+        "--favourable",
+        metavar="CLASS",
+        help="The class that people want. Groups' selection rates are judged by it.",
+    )(command)
+    command = click.option(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="The score from which the positive class is chosen.",
+    )(command)
+    return click.option(
+        "--positive",
+        metavar="CLASS",
+        help="Of two classes, the one that a lone score or a threshold is for.",
+    )(command)
+
+
+def log_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """`--column`, `--groups`, `--class` and the `outcome_options`."""
+    command = click.option(
+        "--class",
+        "classes",
+        multiple=True,
+        metavar="NAME",
+        help="A class that the reference does not name. May be repeated.",
+    )(outcome_options(command))
+    return click.option(
+        "--column",
+        multiple=True,
+        metavar="ROLE=NAME",
+        help="Names the column of a role: label, predicted, score, time, id, input_id or subject."
+        " May be repeated.",
+    )(groups_option(command))
+
 
 def column_options[Command: Callable[..., Any]](command: Command) -> Command:
     """`--merge`, `--groups` and `--subject`, as the keywords that `open_dataset` takes."""
@@ -56,15 +104,7 @@ def column_options[Command: Callable[..., Any]](command: Command) -> Command:
         metavar="COL",
         help="The manifest's column that says which rows are one speaker, person or video.",
     )(command)
-    command = click.option(
-        "--groups",
-        metavar="COLS",
-        multiple=True,
-        callback=lambda _context, _option, given: tuple(
-            name.strip() for names in given for name in names.split(",") if name.strip()
-        ),
-        help="The manifest's group columns, with commas between.",
-    )(command)
+    command = groups_option(command)
     return click.option(
         "--merge",
         type=click.Path(path_type=Path),

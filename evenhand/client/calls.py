@@ -13,13 +13,14 @@ import orjson
 
 from evenhand.client import answers
 from evenhand.client.exchange import Call
+from evenhand.core.data_frames import DataFrame, as_arrow
 
 File = bytes | os.PathLike[str] | IO[bytes]
 Input = File | str
 """A `str` is the text for a text model, and never a file's name."""
 Groups = Mapping[str, str | float | None]
-Rows = Iterable[Mapping[str, Any]] | Mapping[str, Any] | File
-"""One mapping for each row, or a file of CSV or JSON Lines."""
+Rows = Iterable[Mapping[str, Any]] | Mapping[str, Any] | File | DataFrame
+"""One mapping for each row, a file of CSV or JSON Lines, or a data frame."""
 
 JSON = {"content-type": "application/json"}
 FITS_A_HEADER = re.compile(r"[\w./:@+-]+", re.ASCII).fullmatch
@@ -185,7 +186,7 @@ def _post[Result](
     if isinstance(body, bytes):
         return Call(path, parse, body, idempotent=idempotent)
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-    return Call(path, parse, orjson.dumps(body, dict, options), JSON, idempotent)
+    return Call(path, parse, orjson.dumps(body, _for_json, options), JSON, idempotent)
 
 
 def _as_json(item: Item) -> dict[str, object]:
@@ -198,7 +199,16 @@ def _as_json(item: Item) -> dict[str, object]:
 def _rows(rows: Any) -> Any:
     if isinstance(rows, str | bytes | os.PathLike) or hasattr(rows, "read"):
         return _read(rows)
+    if isinstance(rows, DataFrame):
+        return as_arrow(rows).to_pylist()
     return rows if isinstance(rows, Mapping) else list(rows)
+
+
+def _for_json(value: Any) -> Any:
+    """For what orjson does not write: other mappings, and pandas's timestamps and empty cells."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    return value.isoformat() if isinstance(value, datetime) else dict(value)
 
 
 def _read(file: Any) -> bytes:

@@ -62,14 +62,15 @@ class GroupRegistry:
         """By attribute, how each declared group is shown, by its key."""
         for name, known in (*MEASURED.items(), *tolerances.groups.items()):
             self._declare(name).update({_key(value): group_label(value) for value in known})
-        self._crossings: dict[str, list[str]] = {}
+        self.crossings: dict[str, list[str]] = {}
+        """The declared intersections, each with its attributes."""
         for names in tolerances.intersections:
             for name in names:
                 self._declare(name)
             parts = list(map(self._attribute, names))
             crossing = self._attribute(CROSS.join(parts))
             self._attributes.setdefault(name_key(crossing), crossing)
-            self._crossings[crossing] = parts
+            self.crossings[crossing] = parts
         undeclared = [name for name in self._codes if name not in self._reserved_attributes]
         self._attribute_places = Places(tolerances.max_attributes, undeclared)
         self._group_places: dict[str, Places] = {}
@@ -94,7 +95,7 @@ class GroupRegistry:
 
     @property
     def _reserved_attributes(self) -> set[str]:
-        return self._declared.keys() | self._crossings.keys()
+        return self._declared.keys() | self.crossings.keys()
 
     def _attribute(self, written: str) -> str:
         name = group_label(written)
@@ -110,7 +111,7 @@ class GroupRegistry:
         spellings, reserved = Spellings(self._codes), self._reserved_attributes
         for written, column in admission.log.groups.items():
             name = spellings.unify(self._attribute(written))
-            if name and name not in self._crossings:
+            if name and name not in self.crossings:
                 rows[name] += int(np.count_nonzero(column.codes != MISSING))
         competing = {name: count for name, count in rows.items() if count and name not in reserved}
         for name in self._attribute_places.update(competing):
@@ -133,10 +134,10 @@ class GroupRegistry:
     def _recoded(self, log: PredictionLog, admission: Admission | None) -> PredictionLog:
         written: dict[str, Categorical] = {}
         for spelt, column in log.groups.items():
-            if (name := self._attribute(spelt)) in self._codes and name not in self._crossings:
+            if (name := self._attribute(spelt)) in self._codes and name not in self.crossings:
                 written[name] = _overlay(written[name], column) if name in written else column
         given = {name: self._column(name, column, admission) for name, column in written.items()}
-        for name, parts in self._crossings.items():
+        for name, parts in self.crossings.items():
             if any(part in given for part in parts):
                 self._open(name)
                 crossed = _cross([given.get(part) for part in parts], len(log))
@@ -173,7 +174,7 @@ class GroupRegistry:
         }
         new = {code: label for code, label in labels.items() if label not in codes}
         # The parts of an intersection already have their own attributes' spellings.
-        if new and name not in self._crossings:
+        if new and name not in self.crossings:
             shown = list(self.values[name])
             index = NameIndex(codes)
             for code, label in new.items():
@@ -214,9 +215,9 @@ class GroupRegistry:
         """The group's declared spelling; None if it was not declared."""
         if label in (UNKNOWN, OTHER):
             return label
-        if name not in self._crossings:
+        if name not in self.crossings:
             return self._declared.get(name, {}).get(name_key(label))
-        parts, cells = self._crossings[name], label.split(CROSS)
+        parts, cells = self.crossings[name], label.split(CROSS)
         declared = len(parts) == len(cells) and all(map(self._as_declared, parts, cells))
         return label if declared else None
 

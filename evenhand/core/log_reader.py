@@ -1,8 +1,8 @@
 """Reads a file or a table in the log format into a `PredictionLog`. It loads Arrow."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from itertools import islice
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.log_format import USUAL_FORMAT, LogFormat
 from evenhand.core.names import (
     NameIndex,
     class_index,
@@ -19,56 +20,89 @@ from evenhand.core.names import (
     whole_number,
     without_zero_decimals,
 )
+from evenhand.core.outcomes import negative_of
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.tables import Table, read_table
 from evenhand.core.tables.reading import Source
 
-PREDICTED_COLUMNS = ("predicted", "prediction")
-TIME_COLUMNS = ("time", "timestamp")
-COLUMNS = (
-    *PREDICTED_COLUMNS,
-    *TIME_COLUMNS,
-    *("score_*", "label", "group_*", "subject", "usable", "id", "model", "version"),
-)
-"""What to `expect` in a log's header."""
 MAX_CLASSES = 10_000
 SUM_TOLERANCE = 0.05
 """Scores that were rounded may miss 1 by this much."""
+UNKNOWN_TRUTH = "; leave the cell empty if the truth is unknown"
 BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
-def read_log(source: Source, *, classes: Sequence[str] | None = None) -> PredictionLog:
+def read_log(
+    source: Source, *, classes: Sequence[str] | None = None, log_format: LogFormat = USUAL_FORMAT
+) -> PredictionLog:
     """A whole log, such as a reference. Unless they are given, its classes are those it names."""
-    return whole_log(read_table(source, expect=COLUMNS), classes)
+    table = read_table(source, expect=log_format.expected)
+    if classes:
+        return whole_log(table, classes, log_format)
+    return read_reference(table, log_format)[0]
 
 
-def whole_log(table: Table, classes: Sequence[str] | None = None) -> PredictionLog:
-    """`read_log` for a table that is already open."""
-    log = parse_log(table, classes or named_classes(table, labels=True))
+def read_reference(
+    table: Table, log_format: LogFormat, *, known: Sequence[str] = ()
+) -> tuple[PredictionLog, LogFormat]:
+    """A whole log in its own classes and those `known`, and the format settled for them."""
+    classes = named_classes(table, log_format, known=known, labels=True)
+    classes, log_format = settled(classes, log_format, [table])
+    return whole_log(table, classes, log_format), log_format
+
+
+def whole_log(table: Table, classes: Sequence[str], log_format: LogFormat) -> PredictionLog:
+    log = parse_log(table, classes, log_format=log_format)
     if not (log.predicted != MISSING).any():
         raise BadInput(f"{table.origin.name} has no predictions")
     return log
 
 
 def named_classes(
-    table: Table, *, known: Sequence[str] = (), labels: bool = False
+    table: Table, log_format: LogFormat, *, known: Sequence[str] = (), labels: bool = False
 ) -> tuple[str, ...]:
     """`known`, then the other classes that have scores or, with no scores, are predicted.
 
-    A column of scores that is empty belongs to another model in the same file.
+    A column of scores that is empty belongs to another model in the same file. One score names at
+    most one of its two classes, so the other is looked for among the predictions and labels.
     """
     classes = tuple(known)
-    index, scored = class_index(classes), score_columns(table)
+    index, scored = class_index(classes), log_format.score_columns(table)
     new = [name for name in scored if index.find(name) == MISSING]
     classes += tuple(name for name in new if not table.is_blank(scored[name]))
-    if all(map(table.is_blank, scored.values())):
-        columns = [table.find(*PREDICTED_COLUMNS), labels and table.find("label")]
-        for column in filter(None, columns):
-            classes += _new_classes(table.column(str(column)), classes)
+    lone = has_one_score(table, log_format)
+    if lone or all(map(table.is_blank, scored.values())):
+        roles = ["predicted"] + ["label"] * (labels or (lone and len(classes) < 2))
+        for column in filter(None, (log_format.find(table, role) for role in roles)):
+            classes += _new_classes(table.column(column), classes)
         classes = (*known, *sorted(classes[len(known) :]))
     if len(classes) > MAX_CLASSES:
         raise TooLarge(f"{table.origin.name} names over {MAX_CLASSES:,} classes")
     return classes
+
+
+def has_one_score(table: Table, log_format: LogFormat) -> bool:
+    return bool(log_format.lone_score(table)) or len(log_format.score_columns(table)) == 1
+
+
+def settled(
+    classes: tuple[str, ...], log_format: LogFormat, tables: Sequence[Table]
+) -> tuple[tuple[str, ...], LogFormat]:
+    """The classes, with any that one score implies, and the format with its outcomes checked."""
+    outcomes = log_format.outcomes
+    for table in (table for table in tables if has_one_score(table, log_format)):
+        if not log_format.lone_score(table):
+            outcomes = outcomes.with_positive(next(iter(log_format.score_columns(table))))
+        if outcomes.positive and len(classes) < 2:
+            for name in (outcomes.positive, outcomes.favourable, negative_of(outcomes.positive)):
+                if name and len(classes) < 2 and class_index(classes).find(name) == MISSING:
+                    classes += (name,)
+        _score_columns(table, classes, replace(log_format, outcomes=outcomes))
+    if len(classes) != 2:
+        outcomes = log_format.outcomes
+    if classes:
+        outcomes = outcomes.checked(classes, tables[0].origin.name)
+    return classes, replace(log_format, outcomes=outcomes)
 
 
 def _new_classes(column: Categorical, known: tuple[str, ...]) -> tuple[str, ...]:
@@ -87,39 +121,47 @@ def _new_classes(column: Categorical, known: tuple[str, ...]) -> tuple[str, ...]
 
 
 def parse_log(
-    table: Table, classes: Sequence[str], *, aliases: Mapping[str, str] | None = None
+    table: Table,
+    classes: Sequence[str],
+    *,
+    aliases: Mapping[str, str] | None = None,
+    log_format: LogFormat = USUAL_FORMAT,
 ) -> PredictionLog:
     """One row for each of the table's. With a `lenient` table, drop those in its `refusals`.
 
     Labels may also use the fine names in `aliases`.
     """
-    index = class_index(tuple(classes))
-    scores = _scores(table, index, classes)
+    index, find = class_index(tuple(classes)), partial(log_format.find, table)
+    scores = _scores(table, index, classes, _score_columns(table, classes, log_format))
     usable = _usable(table)
-    predicted = _classes(table, table.find(*PREDICTED_COLUMNS), index, classes)
+    predicted = _classes(table, find("predicted"), index, classes)
     if predicted is None and scores is None:
         raise BadInput(
             f"{table.origin.name} needs a column `predicted`, or `score_<class>` for every class;"
-            f" {table.listing()}"
+            f" {table.listing()}. Name one with --column predicted=NAME, or the one probability"
+            " of a two-class model with --column score=NAME"
         )
     predicted = np.full(len(table), MISSING, np.int32) if predicted is None else predicted
     if scores is not None:
         from_scores = (predicted == MISSING) & ~np.isnan(scores[:, 0])
-        predicted = np.where(from_scores, scores.argmax(axis=1), predicted).astype(np.int32)
+        decided = log_format.outcomes.among(classes).decide(scores, classes)
+        predicted = np.where(from_scores, decided, predicted)
     table.refuse(
         (predicted == MISSING) & (True if usable is None else usable),
         "it has no prediction (for an input that got none, set `usable` to false)",
     )
-    time = table.find(*TIME_COLUMNS)
-    groups = prefixed(table, "groups?")
+    time, subject, groups = find("time"), find("subject"), log_format.group_columns(table)
+    labels = _classes(
+        table, find("label"), class_index(tuple(classes), aliases), classes, advice=UNKNOWN_TRUTH
+    )
     refuse_conflicting_groups(table, groups.items())
     return PredictionLog(
         classes=tuple(classes),
         predicted=predicted,
         scores=scores,
-        label=_classes(table, table.find("label"), class_index(tuple(classes), aliases), classes),
+        label=labels,
         groups={name: table.column(spelt) for name, spelt in groups.items()},
-        subject=_hashed(table.column("subject")) if table.find("subject") else None,
+        subject=_hashed(table.column(subject)) if subject else None,
         time=table.times(time) if time else None,
         usable=usable,
     )
@@ -163,44 +205,13 @@ def refuse_conflicting_groups(table: Table, columns: Iterable[tuple[str, str]]) 
             )
 
 
-def unused_columns(table: Table) -> list[str]:
-    """The columns that mean nothing in the log format."""
-    used = {*score_columns(table).values(), *prefixed(table, "groups?").values()}
-    known = (*COLUMNS, "input_id", "confidence", "")
-    return [name for name in table.names if name not in used and name_key(name) not in known]
-
-
-def score_columns(table: Table) -> dict[str, str]:
-    """The name of each class's score column. In JSON they may also be one object, `scores`."""
-    nested = prefixed(table, "scores")
-    answers = nested and table.find("confidence") and table.find("label")
-    if answers and not table.find(*PREDICTED_COLUMNS):
-        raise BadInput(
-            f"{table.origin.name} looks like answers of /predict, whose `label` is the"
-            " prediction; in a log `label` is the truth, so rename it to `predicted`"
-        )
-    return prefixed(table, "score") or nested
-
-
-def prefixed(table: Table, prefix: str) -> dict[str, str]:
-    """The columns such as `score_happy` or `Score Happy`, by what follows the prefix."""
-    pattern = re.compile(rf"{prefix}(?:_|[ .:-]+)(.+)", re.IGNORECASE | re.DOTALL)
-    found: dict[str, str] = {}
-    for spelt in table.names:
-        if match := pattern.fullmatch(unicodedata.normalize("NFC", spelt.strip())):
-            if match[1].strip() in found:
-                raise BadInput(f"{table.origin.name} has two columns called {spelt}")
-            found[match[1].strip()] = spelt
-    return found
-
-
 def _listed(classes: Iterable[str]) -> str:
     names = [name[:40] for name in islice(classes, 11)]
     return ", ".join(names[:10] + ["…"] * (len(names) > 10))
 
 
 def _classes(
-    table: Table, name: str | None, index: NameIndex, classes: Sequence[str]
+    table: Table, name: str | None, index: NameIndex, classes: Sequence[str], *, advice: str = ""
 ) -> NDArray[np.int32] | None:
     if name is None:
         return None
@@ -208,7 +219,6 @@ def _classes(
     known = [index.find(value) for value in column.values]
     codes = np.array([*known, MISSING], np.int32)[column.codes]
     listed = _listed(classes)
-    advice = "; leave the cell empty if the truth is unknown" * (name_key(name) == "label")
     table.refuse(
         (codes == MISSING) & (column.codes != MISSING),
         lambda row: f"{name} is {table.quote(name, row)}, which is not a class ({listed}){advice}",
@@ -216,9 +226,28 @@ def _classes(
     return codes
 
 
-def _scores(table: Table, index: NameIndex, classes: Sequence[str]) -> NDArray[np.float32] | None:
+def _score_columns(table: Table, classes: Sequence[str], log_format: LogFormat) -> dict[str, str]:
+    """By class."""
+    if not (lone := log_format.lone_score(table)):
+        return log_format.score_columns(table)
+    if len(classes) > 2:
+        raise BadInput(
+            f"{table.origin.name} has one score, {lone}, for {len(classes):,} classes"
+            f" ({_listed(classes)}); give `score_<class>` for each, or `predicted`"
+        )
+    if not (positive := log_format.outcomes.checked(classes, table.origin.name).positive):
+        choices = f" ({_listed(classes)})" * bool(classes)
+        raise BadInput(
+            f"{table.origin.name}: say with --positive which class {lone} is the score of{choices},"
+            " and with --threshold from what score it is chosen"
+        )
+    return {positive: lone}
+
+
+def _scores(
+    table: Table, index: NameIndex, classes: Sequence[str], columns: Mapping[str, str]
+) -> NDArray[np.float32] | None:
     """A row with no scores at all is NaN. An empty cell is 0 if the others sum to 1."""
-    columns = score_columns(table)
     if not columns:
         return None
     if not classes:
@@ -236,6 +265,13 @@ def _scores(table: Table, index: NameIndex, classes: Sequence[str]) -> NDArray[n
         else:
             given[code] = values
             taken.add(code)
+    if len(classes) == 2 and len(columns) == len(taken) == 1:
+        (code,), (spelt,) = taken, columns.values()
+        table.refuse(
+            (given[code] < 0) | (given[code] > 1),
+            lambda row: f"{spelt} is {table.quote(spelt, row)}, which is no probability (0 to 1)",
+        )
+        given[1 - code] = 1 - given[code]
     blank = np.isnan(given)
     scored = ~blank.all(axis=0)
     given[blank] = 0

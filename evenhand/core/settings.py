@@ -15,6 +15,7 @@ from pydantic_settings import (
 )
 
 from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.outcomes import Outcomes
 from evenhand.core.tolerances import Tolerances
 
 
@@ -24,6 +25,7 @@ class Settings(BaseSettings):
         env_nested_delimiter="__",
         env_ignore_empty=True,
         frozen=True,
+        coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
 
@@ -32,6 +34,13 @@ class Settings(BaseSettings):
     token: SecretStr | None = Field(None, description="Opens every route.")
     read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
     protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
+    positive: str | None = Field(None, description="The positive one of two classes.")
+    threshold: float | None = Field(
+        None, gt=0, le=1, description="The score from which the positive class is chosen."
+    )
+    favourable: str | None = Field(
+        None, description="The class that people want. It turns `SelectionRateGap` on."
+    )
     alerts: Tolerances = Field(Tolerances(), description="Tolerances and declared groups.")
     workers: int | None = Field(None, ge=1, description="Serving processes; else one a core, to 8.")
     ledger_days: float = Field(7, gt=0, description="How long an id can be labelled.")
@@ -45,6 +54,10 @@ class Settings(BaseSettings):
     series_budget: int = Field(
         10_000, ge=100, description="Past this many series, group series lose their `class`."
     )
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.positive, self.threshold, self.favourable)
 
     @classmethod
     def settings_customise_sources(

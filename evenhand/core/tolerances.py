@@ -16,6 +16,12 @@ class Tolerances(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     group_gap: Share = Field(0.05, description="How far a group may trail the rest.")
+    error_ratio: float = Field(
+        2.0, gt=1, description="How many times the rest's errors a group may have, however few."
+    )
+    impact_ratio: Share = Field(
+        0.8, description="A group's least selection rate, as a share of the most favoured group's."
+    )
     accuracy_drop: Share = Field(0.05, description="How far accuracy may fall.")
     recall_drop: Share = Field(0.10, description="How far a class's recall may fall.")
     class_mix: Share = Field(0.05, description="The share of predictions that may change class.")

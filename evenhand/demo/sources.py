@@ -83,10 +83,10 @@ class Recording:
                 decoder_for(spec).decode(photos.picture(face, camera))
                 for face in range(len(photos.true_classes))
             ]
-            scores = engine.scores([each.array for each in seen])
+            scores, predicted = engine.predict([each.array for each in seen])
             logs[camera] = PredictionLog(
                 classes=engine.classes,
-                predicted=scores.argmax(axis=1).astype(np.int32),
+                predicted=predicted,
                 scores=scores.round(4),
                 usable=np.array([each.usable for each in seen]),
             )
@@ -116,6 +116,7 @@ class Recording:
         scores = zip(log.classes, log.scores[capture.face].tolist(), strict=True)
         return {
             "id": uuid.uuid4().hex,
+            "predicted": log.classes[log.predicted[capture.face]],
             "usable": bool(log.usable[capture.face]),
             "group_site": capture.site,
             **{f"score_{name}": score for name, score in scores},

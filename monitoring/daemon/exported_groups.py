@@ -9,7 +9,7 @@ type ExportedGroups = dict[str, dict[str, int]]
 """By attribute and group, its code in the counters."""
 
 WORST_SHARE = 1 / 4
-"""The share of the places for the worst groups by labels, and again for those by estimated loss."""
+"""The share of the places for the worst by each of labels, estimated loss and impact ratio."""
 
 
 def exported_groups(counters: VersionCounters, status: ModelStatus, places: int) -> ExportedGroups:
@@ -35,9 +35,11 @@ def _worst(status: ModelStatus, attribute: str, count: int) -> list[str]:
     groups = figures.groups if figures else {}
     errors = {name: own.error.lower for name, own in groups.items() if own.error}
     losses = {name: own.lower for name, own in status.group_losses.get(attribute, {}).items()}
-    return [
+    ratios = {name: 1 - own.impact_ratio.upper for name, own in groups.items() if own.impact_ratio}
+    extremes = [figures.most_favoured] if figures and figures.most_favoured else []
+    return extremes + [
         name
-        for bounds in (errors, losses)
+        for bounds in (errors, losses, ratios)
         for name in sorted(bounds, key=bounds.__getitem__, reverse=True)[:count]
         if bounds[name] > 0
     ]

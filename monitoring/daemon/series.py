@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import get_args
 
 from evenhand.core.schemas.alerts import AlertState, Loss
-from evenhand.core.schemas.figures import Performance, Rate
+from evenhand.core.schemas.figures import Performance, Rate, Ratio
 from evenhand.core.schemas.status import LeftOutReason, ModelStatus
 from evenhand.monitoring.daemon.counters import (
     ERRORS,
@@ -75,7 +75,8 @@ def series_counts(version: VersionState, status: ModelStatus, groups: ExportedGr
     states = exported_states(status, groups)
     on_groups = [state.state for state in states if state.attribute]
     whole = 8 * classes + 43 + 4 * (len(states) - len(on_groups))
-    plain = whole + 11 * count + 3 * len(groups) + len(on_groups)
+    each = 11 + 4 * bool(status.figures.outcomes.selected)
+    plain = whole + each * count + 6 * len(groups) + len(on_groups)
     return [0, whole + on_groups.count("firing"), plain, plain + count * (5 * classes - 3)]
 
 
@@ -135,6 +136,7 @@ def by_group(
             ):
                 scope = label("attribute", attribute) + label("gap", name)
                 samples.add("group_gap_ratio", gap.difference if gap else None, scope)
+                samples.add("group_proved_gap_ratio", gap.at_least if gap else None, scope)
     return samples
 
 
@@ -158,13 +160,17 @@ def _add_counters(
 def _add_figures(samples: MetricSamples, group: Performance, scope: str, *, classes: bool) -> None:
     _add_bounds(samples, "group_error_ratio", group.error, scope)
     samples.add("group_label_coverage_ratio", group.label_coverage, scope)
+    samples.add("group_selection_ratio", _estimate(group.selection_rate), scope)
+    _add_bounds(samples, "group_impact_ratio", group.impact_ratio, scope)
     for name, figures in group.classes.items() if classes else ():
         own = scope + label("class", name)
         samples.add("group_recall_ratio", _estimate(figures.recall), own)
         samples.add("group_false_positive_ratio", _estimate(figures.false_positive_rate), own)
 
 
-def _add_bounds(samples: MetricSamples, family: str, rate: Rate | Loss | None, scope: str) -> None:
+def _add_bounds(
+    samples: MetricSamples, family: str, rate: Rate | Ratio | Loss | None, scope: str
+) -> None:
     for bound in ("estimate", "lower", "upper") if rate else ():
         samples.add(family, getattr(rate, bound), scope + label("bound", bound))
 

@@ -35,7 +35,7 @@ class VersionRegistry:
                     decode_version(orjson.loads(description)),
                     self._load_reference(key),
                     Lifecycle.from_json(lifecycle),
-                    settings.alerts,
+                    settings,
                     (saved[0], saved[1]),
                 )
 
@@ -98,7 +98,7 @@ class VersionRegistry:
                 version.set_reference(reference)
             else:
                 lifecycle = Lifecycle(announced=time, fallback_reference=fallback, epoch=time)
-                version = VersionState(model, reference, lifecycle, self._settings.alerts)
+                version = VersionState(model, reference, lifecycle, self._settings)
             self._database.execute("DELETE FROM adoptions WHERE model = ?", (model.key,))
         version.record_announcement(model, time, fallback_reference=fallback)
         self._states[model.key] = version

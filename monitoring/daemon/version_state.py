@@ -14,7 +14,7 @@ from evenhand.core.prediction_log import PredictionLog, concatenate, time_order
 from evenhand.core.schemas.alerts import Alert
 from evenhand.core.schemas.reference import format_time
 from evenhand.core.schemas.status import LeftOutReason, ModelStatus
-from evenhand.core.tolerances import Tolerances
+from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon.counters import LABELS, PREDICTIONS, VersionCounters
 from evenhand.monitoring.daemon.faults import isolate_faults
 from evenhand.monitoring.daemon.lateness import out_of_order
@@ -51,16 +51,16 @@ class VersionState:
         model: ModelVersion,
         reference: ReferenceData,
         lifecycle: Lifecycle,
-        tolerances: Tolerances,
+        settings: Settings,
         saved: tuple[bytes, bytes] | None = None,
     ) -> None:
         self.model = model
         self.reference = reference
         self.lifecycle = lifecycle
-        self.tolerances = tolerances
+        self.tolerances, self._outcomes = settings.alerts, settings.outcomes
         self.codes = {name: code for code, name in enumerate(model.classes)}
         self.counters = VersionCounters(
-            len(self.codes), tolerances, unpack_arrays(saved[0]) if saved else None
+            len(self.codes), self.tolerances, unpack_arrays(saved[0]) if saved else None
         )
         self._dirty = saved is None
         self._changed = True
@@ -274,6 +274,7 @@ class VersionState:
         return ModelMonitor(
             reference.log,
             self.tolerances,
+            outcomes=self._outcomes,
             groups=self.counters.groups.values,
             for_accuracy=reference.shipped,
             versioned=(self.model.name, self.model.version) != UNNAMED_VERSION,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.metrics.summary import SUSPECT_ERROR_RATE
+from evenhand.core.outcomes import Outcomes
 from evenhand.core.schemas.alerts import Alert, AlertName
 from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.alert_tracker import (
@@ -26,7 +27,7 @@ from evenhand.monitoring.detection.concentration import (
     top_classes,
     top_shares,
 )
-from evenhand.monitoring.detection.label_history import MAX_LABELS, LabelHistory, label_schedule
+from evenhand.monitoring.detection.label_history import LabelHistory
 from evenhand.monitoring.detection.proportions import (
     EXACT_ROWS,
     class_subsets,
@@ -36,8 +37,10 @@ from evenhand.monitoring.detection.proportions import (
     standardised_rate,
 )
 from evenhand.monitoring.detection.reference import MIN_ROWS, ReferenceStatistics
+from evenhand.monitoring.detection.row_history import MAX_ROWS, history_schedule
 from evenhand.monitoring.detection.schedule import ScanWindows
 from evenhand.monitoring.detection.settled_past import NEW_STRENGTH, SettledPast
+from evenhand.monitoring.detection.wording import class_error
 
 MAX_RECALL_ALERTS = 20
 PAST_LABELS = 16_384
@@ -96,11 +99,16 @@ class AccuracyDetector:
     """
 
     def __init__(
-        self, reference: ReferenceStatistics, labels: LabelHistory, tolerances: Tolerances
+        self,
+        reference: ReferenceStatistics,
+        labels: LabelHistory,
+        tolerances: Tolerances,
+        outcomes: Outcomes,
     ) -> None:
+        self._positive = outcomes.positive
         self._reference, self._labels, self._tolerances = reference, labels, tolerances
         self._size = len(reference.classes)
-        self._schedule = label_schedule(self._size, tolerances)
+        self._schedule = history_schedule(self._size, tolerances)
         self.trackers: dict[str, AlertTracker] = {}
         """By alert and class. A class has none until its recall is first found to be low."""
         self.overprediction: Overprediction | None = None
@@ -257,7 +265,7 @@ class AccuracyDetector:
         labels, (start, end) = self._labels, self._past.before(positions)
         whole = end == self._past.spans[0, 1]
         counts = np.zeros((len(end), 2 * self._size))
-        if (held := labels.count - start[0] <= MAX_LABELS) or not whole.all():
+        if (held := labels.count - start[0] <= MAX_ROWS) or not whole.all():
             ends = np.append(end, min(self._past.spans[0, 1], labels.count))
             starts, cells = np.full(len(ends), start[0]), self._cells(int(start[0]))
             found = labels.count_cells(cells, 2 * self._size, starts, ends)
@@ -332,9 +340,10 @@ class AccuracyDetector:
 
         def explain(at: int) -> Explanation:
             baseline = next(each for each, found in strength.items() if found[at] >= 1)
+            figure, shown = class_error(name, self._positive)
             sentence = (
-                f"the recall of {name} is {1 - error[at]:.0%} (on its last {labels[at]:,.0f}"
-                f" labels), against {1 - usual[baseline][at]:.0%} {BASELINE_WORDS[baseline]}."
+                f"the {figure} is {shown(error[at])} (on its last {labels[at]:,.0f} labels),"
+                f" against {shown(usual[baseline][at])} {BASELINE_WORDS[baseline]}."
             )
             is_new = bool(strength[PAST][at] >= NEW_STRENGTH)
             found = self._explanation(counts, windows.index[at], sentence, baseline, is_new=is_new)

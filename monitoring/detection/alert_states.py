@@ -10,9 +10,10 @@ from evenhand.core.schemas.alerts import SEVERITIES, Alert, AlertName, AlertStat
 from evenhand.monitoring.detection.alert_tracker import AlertTracker
 from evenhand.monitoring.detection.cadence import DAY, STALE_SECONDS
 from evenhand.monitoring.detection.crowd_accuracy import ESTIMATE_ROWS
-from evenhand.monitoring.detection.label_history import EVERYONE, GROUP_PREFIX, Scope
+from evenhand.monitoring.detection.label_history import EVERYONE, Scope
 from evenhand.monitoring.detection.overall_stream import ONLY_STREAM
 from evenhand.monitoring.detection.reference import MIN_ROWS
+from evenhand.monitoring.detection.row_history import GROUP_PREFIX, RowHistory
 from evenhand.monitoring.detection.streams import LOSS_ALERTS
 from evenhand.monitoring.detection.suite import DetectorSuite
 
@@ -86,7 +87,7 @@ def alert_states(
     states: dict[tuple[AlertName, Scope], State] = {
         (name, scope): "insufficient" if not enough else "stale" if stale else "ok"
         for name, scope, enough, stale in (
-            *_prediction_evidence(suite, present),
+            *_prediction_evidence(suite, groups, present),
             *_label_evidence(suite, groups, present),
         )
     }
@@ -97,7 +98,9 @@ def alert_states(
     ]
 
 
-def _prediction_evidence(suite: DetectorSuite, present: Present) -> Iterator[Evidence]:
+def _prediction_evidence(
+    suite: DetectorSuite, groups: GroupRegistry, present: Present
+) -> Iterator[Evidence]:
     overall, by_group, size = suite.overall, suite.by_group, len(suite.context.reference.classes)
     newest = overall.sums.newest(ONLY_STREAM)[0, 1]
     stale = bool(present.time > newest + STALE_SECONDS or present.history_after is not None)
@@ -124,6 +127,9 @@ def _prediction_evidence(suite: DetectorSuite, present: Present) -> Iterator[Evi
             rows = by_group.sums.counts[stream]
             yield Evidence("InputsUnusable", scope, rows >= MIN_ROWS, missed[stream])
     yield Evidence("GroupDrift", EVERYONE, bool(compared.any()), stale)
+    if suite.selection.favourable:
+        history = suite.selection.history
+        yield from _comparison_evidence("SelectionRateGap", history, suite, groups, stale=stale)
 
 
 def _label_evidence(
@@ -133,14 +139,28 @@ def _label_evidence(
     enough = suite.accuracy.has_baseline and len(labels) >= MIN_ROWS
     yield Evidence("AccuracyDropped", EVERYONE, enough, stale)
     yield Evidence("ClassRecallLow", EVERYONE, enough, stale)
-    compared, columns = False, labels.latest_columns()
+    yield from _comparison_evidence("GroupErrorGap", labels, suite, groups, stale=stale)
+
+
+def _comparison_evidence(
+    alert: AlertName,
+    history: RowHistory,
+    suite: DetectorSuite,
+    groups: GroupRegistry,
+    *,
+    stale: bool,
+) -> Iterator[Evidence]:
+    compared, columns = False, history.latest_columns()
     with_rows = set(suite.by_group.scopes.values())
     for attribute, names in groups.values.items():
         codes = columns.get(GROUP_PREFIX + attribute, np.zeros(0, np.int32))
         counts = np.bincount(codes.astype(np.intp), minlength=len(names)).tolist()
+        if alert == "SelectionRateGap":  # it leaves out the rows that name no group
+            names, counts = names[1:], counts[1:]
+        total = sum(counts)
         for group, own in zip(names, counts, strict=True):
-            enough = min(own, len(codes) - own) >= MIN_ROWS
+            enough = min(own, total - own) >= MIN_ROWS
             compared |= enough
             if own or (attribute, group) in with_rows:
-                yield Evidence("GroupErrorGap", (attribute, group), enough, stale)
-    yield Evidence("GroupErrorGap", EVERYONE, compared, stale)
+                yield Evidence(alert, (attribute, group), enough, stale)
+    yield Evidence(alert, EVERYONE, compared, stale)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+from evenhand.core.outcomes import Outcomes
 from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.schemas.figures import OutcomeSummary
 from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.label_shift import LabelShiftFit
 from evenhand.monitoring.detection.loss import LossModel
@@ -19,6 +21,7 @@ class DetectorContext:
     """The tolerances, the schedules, and all that is fitted to the reference."""
 
     tolerances: Tolerances
+    outcomes: OutcomeSummary
     reference: ReferenceStatistics
     residuals: ResidualModel
     label_shift: LabelShiftFit
@@ -29,7 +32,7 @@ class DetectorContext:
     """For the other tests on predictions."""
 
     @classmethod
-    def fit(cls, log: PredictionLog, tolerances: Tolerances) -> Self:
+    def fit(cls, log: PredictionLog, tolerances: Tolerances, outcomes: Outcomes) -> Self:
         reference = ReferenceStatistics(log, tolerances)
         residuals = ResidualModel(log, reference)
         # A test costs in proportion to the classes, so with many the tests are further apart.
@@ -49,4 +52,6 @@ class DetectorContext:
         )
         label_shift = LabelShiftFit(reference, residuals, tolerances)
         loss = LossModel(log, reference)
-        return cls(tolerances, reference, residuals, label_shift, loss, fine, coarse)
+        return cls(
+            tolerances, outcomes.summary(log), reference, residuals, label_shift, loss, fine, coarse
+        )

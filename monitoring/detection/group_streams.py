@@ -1,6 +1,7 @@
 """The detector that needs no labels, for every group at once."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -34,8 +35,10 @@ from evenhand.monitoring.detection.label_history import LabelHistory, Scope
 from evenhand.monitoring.detection.output_change import PAST
 from evenhand.monitoring.detection.overall_stream import OverallStreamDetector
 from evenhand.monitoring.detection.prefix_sums import RowFeatures
+from evenhand.monitoring.detection.proportions import exceeds, shares_of
 from evenhand.monitoring.detection.schedule import ScanWindows
 from evenhand.monitoring.detection.streams import StreamDetector
+from evenhand.monitoring.detection.wording import share_text
 
 PAST_ROWS = 4_096
 MAX_SHARE = 0.75
@@ -104,6 +107,8 @@ class GroupStreamDetector(StreamDetector):
         for change in self._scan("GroupDrift", drifts, self._test_drift):
             self._update_past(change)
             yield change
+        if self._context.outcomes.selected:
+            yield from self._scan_selection_rates(windows[self.is_source[windows.stream]])
 
     def count_repeats(self, groups: Mapping[str, Categorical], numbers: Ints) -> None:
         """Note rows that were left out as repeats, after the rest of their batch was observed."""
@@ -273,10 +278,62 @@ class GroupStreamDetector(StreamDetector):
             harm[PAST, harmed] *= self._is_alone(windows[harmed], found.loss[PAST, harmed])
         return self.change.result(windows, found, harm, harmful=True)
 
+    def _scan_selection_rates(self, windows: ScanWindows) -> Iterator[Transition]:
+        for change in self._scan("ClassMixDrift", windows, self._test_selection_rate):
+            assert change.window
+            if change.on:
+                self._past.stop_at(change.window.start.item())
+            else:
+                self._past.resume_at(change.window.end.item())
+            yield change
+
+    def _test_selection_rate(self, windows: ScanWindows) -> ScanResult:
+        """Whether a group's rate has left its own past, while the others' has not."""
+        name = self._context.outcomes.selected
+        assert name
+        code, over = self._classes.index(name), self.sums.classes_over
+        (rate, rows), (usual, past_rows) = (
+            (shares[:, code], rows[:, 0])
+            for shares, rows in map(
+                shares_of, (over(windows.start, windows.end), self._past.sums(over, windows.start))
+            )
+        )
+        test = partial(
+            exceeds,
+            windows.bonferroni(2),
+            ratio=1 / self._context.tolerances.impact_ratio,
+            lenient=True,
+        )
+        strength = np.maximum(
+            test((usual, past_rows), (rate, rows)), test((rate, rows), (usual, past_rows))
+        )
+        if not windows.firing and (moved := strength >= 1).any():
+            first, last, share = self._spans(windows[moved])
+            now, then = (of[:, code] for of in self._overall.shares_between(first, last))
+            own = (rate - usual)[moved]
+            others = (now - then - share * own) / np.maximum(then - share * usual[moved], 1e-9)
+            alone = others * usual[moved] / own < OTHERS_SHARE
+            strength[moved] *= alone & (share <= MAX_SHARE)
+        return ScanResult(
+            strength,
+            lambda at: Explanation(
+                f"the selection rate for {name} is {share_text(rate[at])} (of its last"
+                f" {rows[at]:,.0f} predictions), against {share_text(usual[at])} before."
+                " The other groups' moved far less.",
+                "unknown",
+                name,
+            ),
+            lambda _: (np.abs(rate - usual), 0.5 / np.sqrt(rows + 1e-9)),
+        )
+
+    def _spans(self, windows: ScanWindows) -> tuple[Floats, Floats, Floats]:
+        """The version's rows at which each window begins and ends, and its share of those rows."""
+        first, last = (self.sums.event_times(at)[:, 0] for at in (windows.start, windows.end))
+        return first, last, (windows.end - windows.start) / np.maximum(last - first, 1)
+
     def _is_alone(self, windows: ScanWindows, loss: Floats) -> Mask:
         """In which windows the rest of the traffic has lost far less than the group."""
-        first, last = (self.sums.event_times(at)[:, 0] for at in (windows.start, windows.end))
-        share = (windows.end - windows.start) / np.maximum(last - first, 1)
+        first, last, share = self._spans(windows)
         allowed = np.maximum(loss, self._context.tolerances.accuracy_drop)
         allowed *= share + (1 - share) * OTHERS_SHARE
         return np.asarray(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand.core.group_registry import Admission, GroupRegistry
 from evenhand.core.metrics.recent import RecentFigures
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import PredictionLog, section
 from evenhand.core.schemas.alerts import Alert, Loss
 from evenhand.core.schemas.status import LeftOutReason, ModelStatus
@@ -22,7 +23,7 @@ from evenhand.monitoring.detection.cadence import HOUR
 from evenhand.monitoring.detection.causes import with_cause
 from evenhand.monitoring.detection.concentration import DEFAULT_TOLERANCES
 from evenhand.monitoring.detection.suite import DetectorSuite
-from evenhand.monitoring.detection.verdict import PREDICTION_FAULTS, verdict
+from evenhand.monitoring.detection.verdict import PREDICTION_FAULTS, selection_caveats, verdict
 
 MAX_STEP_ROWS, MAX_STEP_SCORES = 16_384, 2_000_000
 """A batch is processed in steps of at most this size, which bounds the memory that it takes."""
@@ -41,6 +42,7 @@ class ModelMonitor:
         reference: PredictionLog,
         tolerances: Tolerances = DEFAULT_TOLERANCES,
         *,
+        outcomes: Outcomes = NO_OUTCOMES,
         groups: Mapping[str, tuple[str, ...]] | None = None,
         for_accuracy: PredictionLog | None = None,
         versioned: bool = False,
@@ -54,14 +56,20 @@ class ModelMonitor:
         """
         groups = json.loads(state["groups"].item()) if state else groups
         self.groups = GroupRegistry(tolerances, groups)
-        self._suite = DetectorSuite(reference, self.groups, tolerances, for_accuracy=for_accuracy)
+        self._suite = DetectorSuite(
+            reference,
+            self.groups,
+            tolerances,
+            outcomes=outcomes.among(reference.classes),
+            for_accuracy=for_accuracy,
+        )
         self._step = min(MAX_STEP_ROWS, MAX_STEP_SCORES // len(reference.classes))
         self._versioned, self._on_end = versioned, on_end
         if state:
-            self._recent = RecentFigures.restore(reference, section(state, "recent."))
+            self._recent = RecentFigures.restore(reference, section(state, "recent."), outcomes)
             self._suite.restore(section(state, "watch."))
         else:
-            self._recent = RecentFigures(reference)
+            self._recent = RecentFigures(reference, outcomes)
 
     def observe(
         self, log: PredictionLog, left_out: Mapping[LeftOutReason, int] | None = None
@@ -117,7 +125,10 @@ class ModelMonitor:
         state, sentence = verdict(
             alerts,
             states,
-            caveats=suite.coverage.caveats(),
+            caveats=[
+                *selection_caveats(traffic.figures, states, suite.context.tolerances),
+                *suite.coverage.caveats(),
+            ],
             has_scores=suite.overall.has_scores(),
             labelled=traffic.figures.accuracy,
             usual=suite.accuracy.usual_accuracy,

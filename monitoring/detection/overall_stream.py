@@ -175,6 +175,12 @@ class OverallStreamDetector(StreamDetector):
             loss[known] = self.change.estimate(start[known], end[known], PAST).loss
         return loss
 
+    def shares_between(self, first_rows: Floats, last_rows: Floats) -> tuple[Floats, Floats]:
+        """All traffic's class shares in those spans, as for `loss_between`, and in its past."""
+        start, end = self._schedule.nearest(*map(self.sums.position_at, (first_rows, last_rows)))
+        past = self._past.sums(self.sums.classes_over, start)
+        return shares_of(self.sums.classes_over(start, end))[0], shares_of(past)[0]
+
     def _compare(self, scheduled: Comparison | None, windows: ScanWindows) -> Comparison:
         """Two alerts share the comparison of the scheduled windows, until one of them is on."""
         if scheduled is None or windows.firing:

@@ -37,8 +37,9 @@ def exceeds(
     windows: ScanWindows,
     sample: tuple[ArrayLike, ArrayLike],
     other: tuple[ArrayLike, ArrayLike],
-    tolerance: ArrayLike,
+    tolerance: ArrayLike = 0.0,
     *,
+    ratio: float = 1.0,
     log_comparisons: ArrayLike = 0.0,
     lenient: bool = False,
     corroboration: Floats | None = None,
@@ -48,6 +49,9 @@ def exceeds(
     Each side is a share and its sample size, with the windows along the first axis. To raise an
     alert, the difference must be significant both against zero and, at a laxer level, against the
     tolerance. To keep one on, it need only pass half the tolerance by `HOLD_LLR`.
+
+    With a `ratio` in place of a tolerance, `sample` must be over that many times `other`. An alert
+    then stays on while it seems so, and passes the ratio's square root by `HOLD_LLR`.
 
     `log_comparisons` is the log of the number of shares from which this one was picked, for a
     Bonferroni correction.
@@ -60,10 +64,13 @@ def exceeds(
     if windows.firing or lenient:
         min_llr = HOLD_LLR if windows.firing else LENIENT_LLR
     # KL divergence is at most chi-square, which cheaply rules out nearly every healthy window.
-    boundary = np.add(other[0], margin)
+    factor = math.sqrt(ratio) if windows.firing else ratio
+    boundary = np.multiply(other[0], factor) + margin
     gap = np.maximum(np.subtract(sample[0], boundary), 0)
     candidate = np.multiply(sample[1], gap * gap) > min_llr * boundary * np.abs(1 - boundary)
     candidate &= np.greater(other[1], 0)
+    if factor != ratio:
+        candidate &= np.greater(sample[0], np.multiply(other[0], ratio))
     strength = np.zeros(candidate.shape)
     if not candidate.any():
         return strength
@@ -72,7 +79,10 @@ def exceeds(
         np.broadcast_to(term, candidate.shape)[at]
         for term in (*sample, *other, margin, log_comparisons)
     )
-    beyond = likelihood_ratio(share, rows, base, base_rows, margin)
+    if ratio == 1:
+        beyond = likelihood_ratio(share, rows, base, base_rows, margin)
+    else:
+        beyond = likelihood_ratio_of_factor(share, rows, base, base_rows, factor)
     if windows.firing:
         strength[at] = beyond / (HOLD_LLR + penalty)
         return strength
@@ -104,6 +114,17 @@ def likelihood_ratio(a: Floats, n: Floats, b: Floats, m: Floats, gap: Floats) ->
     u = np.copysign(np.sqrt(np.maximum(second**2 - first / 3, 1e-30)), v)
     fitted = 2 * u * np.cos((np.pi + np.arccos(np.clip(v / u**3, -1, 1))) / 3) - second
     return np.asarray(n * kl_divergence(a, fitted) + m * kl_divergence(b, fitted - gap))
+
+
+def likelihood_ratio_of_factor(a: Floats, n: Floats, b: Floats, m: Floats, factor: float) -> Floats:
+    """As `likelihood_ratio`, for the hypothesis that one share is `factor` times the other.
+
+    The likeliest pair is then the root of a quadratic (Farrington and Manning, 1990).
+    """
+    events, middle = n * a + m * b, factor * (n + m * b) + m + n * a
+    root = np.sqrt(np.maximum(middle**2 - 4 * factor * (n + m) * events, 0))
+    fitted = 2 * events / (middle + root)
+    return np.asarray(n * kl_divergence(a, factor * fitted) + m * kl_divergence(b, fitted))
 
 
 def kl_divergence(share: Floats, expected: Floats) -> Floats:

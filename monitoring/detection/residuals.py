@@ -49,7 +49,7 @@ class ResidualModel:
         self.size, self.rows, self.mean_confidence = 0, len(log), 0.0
         if log.scores is None or len(log) < MIN_ROWS or len(log.classes) < 2:
             return
-        self.mean_confidence = float(log.scores.max(axis=1).mean())
+        self.mean_confidence = float(log.scores[np.arange(len(log)), log.predicted].mean())
         frequency = statistics.predicted_shares + statistics.true_shares
         order = np.argsort(np.argsort(-frequency, kind="stable"))
         self._slot = np.minimum(order, MAX_OFFSETS - 1).astype(np.int32)

@@ -24,6 +24,15 @@ class SavedStreams(BaseModel):
     trackers: list[tuple[int, AlertTracker]]
 
 
+class SavedSelection(BaseModel):
+    """The `SelectionRateDetector`, which starts afresh if the favourable class is another."""
+
+    favourable: str | None
+    rows: int
+    columns: list[str]
+    trackers: list[AlertTracker]
+
+
 class SuiteMetadata(BaseModel):
     """The JSON part of the state. Ledgers store these field names."""
 
@@ -39,6 +48,7 @@ class SuiteMetadata(BaseModel):
     attributes: list[str]
     """The names of the `LabelHistory`'s columns."""
     coverage: CoverageTracker
+    selection: SavedSelection | None = None
 
 
 def upgraded(state: Arrays) -> tuple[SuiteMetadata, Arrays]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING, Categorical
 from evenhand.core.group_registry import Admission, GroupRegistry
+from evenhand.core.outcomes import Outcomes
 from evenhand.core.prediction_log import PredictionLog, section
 from evenhand.core.schemas.alerts import Alert
 from evenhand.core.schemas.status import LeftOutReason
@@ -38,7 +39,13 @@ from evenhand.monitoring.detection.prefix_sums import (
 from evenhand.monitoring.detection.reference import ReferenceStatistics, unusable
 from evenhand.monitoring.detection.repeats import RepeatFilter
 from evenhand.monitoring.detection.residuals import scored
-from evenhand.monitoring.detection.saved_state import SavedStreams, SuiteMetadata, upgraded
+from evenhand.monitoring.detection.saved_state import (
+    SavedSelection,
+    SavedStreams,
+    SuiteMetadata,
+    upgraded,
+)
+from evenhand.monitoring.detection.selection_rates import SelectionRateDetector
 from evenhand.monitoring.detection.subjects import SubjectSampler
 
 type OverpredictionChanges = list[tuple[int, Overprediction | None]]
@@ -57,17 +64,21 @@ class DetectorSuite:
         groups: GroupRegistry,
         tolerances: Tolerances,
         *,
+        outcomes: Outcomes,
         for_accuracy: PredictionLog | None,
     ) -> None:
-        self.context = context = DetectorContext.fit(reference, tolerances)
+        self.context = context = DetectorContext.fit(reference, tolerances, outcomes)
         self.now = EventTime(0, float("nan"))
         """The number of rows so far, and the latest time among them."""
         self.labels = LabelHistory(groups)
         labelled = context.reference
         if for_accuracy and not labelled.has_labels:
             labelled = ReferenceStatistics(for_accuracy, tolerances)
-        self.accuracy = AccuracyDetector(labelled, self.labels, tolerances)
-        self.gaps = GroupGapDetector(reference.classes, self.labels, groups, tolerances)
+        self.accuracy = AccuracyDetector(labelled, self.labels, tolerances, outcomes)
+        self.gaps = GroupGapDetector(reference.classes, self.labels, groups, tolerances, outcomes)
+        self.selection = SelectionRateDetector(
+            reference.classes, outcomes.favourable, groups, tolerances
+        )
         self.overall = OverallStreamDetector(context, self.labels, self.accuracy)
         self.by_group = GroupStreamDetector(context, self.labels, self.accuracy, self.overall)
         self.coverage = CoverageTracker()
@@ -83,6 +94,7 @@ class DetectorSuite:
         yield from self.by_group.trackers.values()
         yield from self.accuracy.alert_trackers()
         yield from self.gaps.trackers.values()
+        yield from self.selection.trackers.values()
         yield self.coverage.tracker
 
     def alerts(self) -> list[Alert]:
@@ -95,6 +107,7 @@ class DetectorSuite:
         return [
             *self.by_group.release(admission, self.now),
             *self.gaps.release(admission, self.now),
+            *self.selection.release(admission, self.now),
         ]
 
     def observe(
@@ -124,6 +137,7 @@ class DetectorSuite:
         self.now = EventTime(int(numbers[-1]), float(np.fmax.reduce(times, initial=self.now.time)))
         overall = self._observe_overall(rows, changes)
         found += overall + self._observe_groups(sample, rows, overall)
+        found += self.selection.observe(sample, rows.number, rows.time)
         if repeated.any():
             self.by_group.count_repeats(
                 replace(log, scores=None)[repeated].groups, numbers[repeated]
@@ -131,7 +145,7 @@ class DetectorSuite:
         return [*found, *self.by_group.check_silence(self.now)]
 
     def start_afresh(self, *, after: float) -> list[Transition]:
-        detectors = self.overall, self.by_group
+        detectors = self.overall, self.by_group, self.selection
         return [ended for each in detectors for ended in each.start_afresh(self.now, after=after)]
 
     def leave_out(self, left_out: Mapping[LeftOutReason, int]) -> list[Transition]:
@@ -245,7 +259,7 @@ class DetectorSuite:
 
     def state(self) -> dict[str, NDArray[Any]]:
         """All that `restore` needs. To change a key, add a step to `saved_state.upgraded`."""
-        columns = self.labels.latest_columns()
+        columns, history = self.labels.latest_columns(), self.selection.history
         overall, by_group = (
             SavedStreams(
                 scopes=list(detector.scopes.items()),
@@ -263,6 +277,12 @@ class DetectorSuite:
             stereotype=self.accuracy.overprediction,
             attributes=list(columns),
             coverage=self.coverage,
+            selection=SavedSelection(
+                favourable=self.selection.favourable,
+                rows=history.count,
+                columns=list(history.columns),
+                trackers=list(self.selection.trackers.values()),
+            ),
         )
         parts = {
             "overall": self.overall.state(),
@@ -276,6 +296,7 @@ class DetectorSuite:
             "repeats": self._repeats.state(),
             **{f"{name}.{key}": own[key] for name, own in parts.items() for key in own},
             **{f"labels.{index}": column for index, column in enumerate(columns.values())},
+            **{f"rows.{at}": column for at, column in enumerate(history.latest_columns().values())},
         }
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
@@ -295,4 +316,8 @@ class DetectorSuite:
         accuracy = section(state, "accuracy.")
         self.accuracy.restore(accuracy, metadata.performance, metadata.stereotype)
         self.gaps.restore(metadata.gaps)
+        if (selection := metadata.selection) and selection.favourable == self.selection.favourable:
+            columns = {name: state[f"rows.{at}"] for at, name in enumerate(selection.columns)}
+            self.selection.history.restore(selection.rows, columns)
+            self.selection.restore(selection.trackers)
         self._set_overprediction(metadata.stereotype)

@@ -1,7 +1,8 @@
 """The one sentence that people act on. It says what is covered, and what is not."""
 
 from evenhand.core.schemas.alerts import Alert, AlertState, State
-from evenhand.core.schemas.figures import Rate
+from evenhand.core.schemas.figures import Figures, Rate
+from evenhand.core.tolerances import Tolerances
 
 PREDICTION_FAULTS = ("PredictionCollapse", "ModelDegraded", "GroupDrift", "InputsUnusable")
 MAX_NAMED_GROUPS = 3
@@ -53,6 +54,28 @@ def verdict(
     if not has_scores:
         sentence += " Most faults show only in scores, which these rows or the reference lack."
     return "ok", " ".join([sentence, *caveats])
+
+
+def selection_caveats(
+    figures: Figures, states: list[AlertState], tolerances: Tolerances
+) -> list[str]:
+    """What a healthy verdict must add about selection rates: why they do not count as fair."""
+    ratios = [
+        (ratio.upper, ratio.estimate, f"{attribute}={own.least_favoured}")
+        for attribute, own in figures.attributes.items()
+        if own.least_favoured and (ratio := own.groups[own.least_favoured].impact_ratio)
+    ]
+    judged = any(each.alert == "SelectionRateGap" and each.state == "ok" for each in states)
+    if figures.outcomes.favourable and not judged:
+        return ["There are too few predictions in groups to compare selection rates."]
+    if not ratios or min(ratios)[0] >= tolerances.impact_ratio:
+        unjudged = ratios and figures.outcomes.positive and not figures.outcomes.favourable
+        return ["Selection rates are not judged, as no favourable class is set."] * bool(unjudged)
+    _, lowest, group = min(ratios)
+    found = f"The impact ratio of {group} for {figures.outcomes.selected} is {lowest:.2f}"
+    if figures.outcomes.favourable:
+        return [f"{found}, which the test has not yet proved to be too low."]
+    return [f"{found}, which is not judged, as no favourable class is set."]
 
 
 def _groups_affected(alerts: list[Alert]) -> str:

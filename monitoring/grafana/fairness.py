@@ -57,9 +57,33 @@ def fairness_panels() -> list[Panel]:
             {f"{NAME} {bound} bound": errors(bound) for bound in ("lower", "upper")},
         ),
         time_series_panel(
+            "Selection rate",
+            "The share of each group's recent predictions that are of the favourable class; without"
+            " one, of the positive or the rarer of two classes.",
+            PERCENT_UNIT,
+            {NAME: latest("group_selection_ratio", ATTRIBUTE, by=GROUP)},
+        ),
+        time_series_panel(
+            "Impact ratio",
+            "Each group's selection rate over the most favoured group's. SelectionRateGap holds it"
+            " to 0.8. Without a favourable class it is not judged.",
+            "none",
+            {NAME: latest("group_impact_ratio", f'{ATTRIBUTE}, bound="estimate"', by=GROUP)},
+        ),
+        time_series_panel(
+            "Best-proved gap between two groups",
+            "A lower bound on the gap in error rate, in a class's share (demographic parity), and"
+            " in a class's recall or false-positive rate (equalized odds). At 0 it may be chance.",
+            PERCENT_UNIT,
+            {
+                "{{attribute}} {{gap}}": latest(
+                    "group_proved_gap_ratio", ATTRIBUTE, by="attribute, gap"
+                )
+            },
+        ),
+        time_series_panel(
             "Widest gap between two groups",
-            "In error rate, in a class's share (demographic parity), and in a class's recall or"
-            " false-positive rate (equalized odds).",
+            "As measured. It is usually between the smallest groups, and largely chance.",
             PERCENT_UNIT,
             {"{{attribute}} {{gap}}": latest("group_gap_ratio", ATTRIBUTE, by="attribute, gap")},
         ),
@@ -68,6 +92,7 @@ def fairness_panels() -> list[Panel]:
             "Its share of the group's predictions. It shows a collapse with no labels.",
             PERCENT_UNIT,
             {NAME: f"max by ({GROUP}) ({mix})"},
+            width=24,
         ),
         bar_gauge_panel(
             "Lowest recalls",

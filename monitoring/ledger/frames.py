@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from zlib import crc32
 
 PREDICTIONS: Final = 1
-"""Float32 scores, and a flat JSON list: groups, input id, subject and usable for each row."""
+"""Float32 scores, any int32 classes, and a flat JSON list: groups, input id, subject, usable."""
 EVENTS: Final = 2
 """`LedgerRows` and their labels, packed."""
 LABELS: Final = 3

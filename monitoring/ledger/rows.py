@@ -16,6 +16,7 @@ from evenhand.monitoring.ledger.frames import Frame
 from evenhand.monitoring.ledger.group_encoding import group_columns
 
 GROUPS, INPUT_ID, EVENT_ID = range(3)
+NOT_GIVEN = MISSING.to_bytes(4, "little", signed=True)
 
 
 @cache
@@ -47,14 +48,22 @@ class LedgerRows:
 
     @classmethod
     def of_predictions(cls, frames: Sequence[Frame], *, classes: int) -> Self:
-        """From frames that follow one another. A row without finite scores was refused."""
-        scores = np.frombuffer(b"".join([f.binary for f in frames]), "<f4").reshape(-1, classes)
+        """From frames that follow one another. A row without finite scores was refused.
+
+        A frame has its rows' scores and then, unless each is that of the highest, their classes.
+        """
+        cut = [(f.binary, 4 * classes * f.rows, f.rows) for f in frames]
+        joined = b"".join([binary[:end] for binary, end, _ in cut])
+        scores = np.frombuffer(joined, "<f4").reshape(-1, classes)
+        chosen = b"".join([binary[end:] or NOT_GIVEN * rows for binary, end, rows in cut])
+        predicted = np.frombuffer(chosen, "<i4")
+        predicted = np.where(predicted == MISSING, scores.argmax(axis=1), predicted)
         cells = orjson.loads(b"[%b]" % b",".join([f.text[1:-1] for f in frames]))
         answered = np.isfinite(scores).all(axis=1)
         rows = cls.blank(len(scores), classes=classes)
         rows.table["time"] = np.repeat([f.time for f in frames], [f.rows for f in frames])
         rows.table["scores"] = scores
-        rows.table["predicted"] = np.where(answered, scores.argmax(axis=1), MISSING)
+        rows.table["predicted"] = np.where(answered, predicted, MISSING)
         rows.texts[:, GROUPS] = cells[0::4]
         rows.texts[:, INPUT_ID] = cells[1::4]
         rows.table["subject"] = cells[2::4]

@@ -33,7 +33,7 @@ inhibit_rules:
     equal: [job, model, version]
   - source_matchers: [alertname="PredictionCollapse", group=""]
     target_matchers:
-      - &lesser alertname=~"ModelDegraded|GroupDrift|OutputDrift|ClassMixDrift|GroupErrorGap|AccuracyDropped|ClassRecallLow|InputsUnusable"
+      - &lesser alertname=~"ModelDegraded|GroupDrift|OutputDrift|ClassMixDrift|GroupErrorGap|SelectionRateGap|AccuracyDropped|ClassRecallLow|InputsUnusable"
     equal: [job, model, version]
 
   # A collapse in one group explains that group's alerts and the overall ones, but not another's.

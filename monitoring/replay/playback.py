@@ -6,25 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.errors import BadInput, TooLarge
+from evenhand.core.log_format import USUAL_FORMAT, LogFormat
 from evenhand.core.log_reader import (
-    COLUMNS,
+    has_one_score,
     named_classes,
     parse_log,
-    score_columns,
+    settled,
     split_versions,
-    unused_columns,
     whole_log,
 )
 from evenhand.core.prediction_log import PredictionLog, concatenate, time_order
 from evenhand.core.tables import Table, read_table, stream_table
-from evenhand.core.tables.reading import Source, rereadable
+from evenhand.core.tables.reading import Source, rereadable, source_name
 from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.monitor import MAX_STEP_ROWS
+from evenhand.monitoring.replay.column_use import ColumnUse
 from evenhand.monitoring.replay.result import ReplayResult, tag
 from evenhand.monitoring.replay.version_replayer import VersionName, VersionReplayer
 
 MAX_VERSIONS = 100
-COLUMNS_LISTED = 10
 MAX_DISORDER_SECONDS = 60.0
 """A log in which a row comes this long after a newer one is read whole, and sorted by time."""
 
@@ -37,6 +37,7 @@ def replay(
     reference: Source,
     tolerances: Tolerances | None = None,
     *,
+    log_format: LogFormat = USUAL_FORMAT,
     classes: Sequence[str] = (),
     progress: Callable[[int], object] = lambda rows: None,
 ) -> ReplayResult:
@@ -44,32 +45,32 @@ def replay(
 
     `classes` adds to those that the files name. `progress` is called with each block's length.
     """
-    name = "the log" if isinstance(log, bytes) else str(log)
-    log, references = rereadable(log), read_table(reference, expect=COLUMNS)
-    versions = {
-        version: whole_log(own, named)
-        for version, (own, named) in _scan_versions(log, name, references, classes).items()
-    }
-    unused, notes = dict[str, None](), []
+    name = source_name(log, "the log")
+    log, expect = rereadable(log), log_format.expected
+    references = read_table(reference, expect=expect, name=source_name(reference, "the reference"))
+    versions = _scan_versions(log, name, references, classes, log_format)
+    reading, notes = ColumnUse(log_format), []
+    reading.see(references, is_log=False)
 
     def blocks(report: Callable[[int], object]) -> Iterator[Block]:
         rows = 0
-        for table in stream_table(log, expect=COLUMNS, name=name):
+        for table in stream_table(log, expect=expect, name=name):
             for version, indices in split_versions(table).items():
                 if version not in versions:
                     where = table.where(indices[0])
                     raise BadInput(f"{where}: earlier rows name no model or version")
-                parsed = parse_log(table.take(indices), versions[version].classes)
+                own, own_format = versions[version]
+                parsed = parse_log(part := table.take(indices), own.classes, log_format=own_format)
+                reading.see_decisions(part, parsed, own_format.outcomes)
                 yield version, parsed, rows + indices
             rows += len(table)
-            if len(unused) < COLUMNS_LISTED:
-                unused.update(dict.fromkeys(unused_columns(table)))
+            reading.see(table, is_log=True)
             report(len(table))
 
     def play(source: Iterable[Block]) -> list[VersionReplayer]:
         replayers = {
-            version: VersionReplayer(version, own, tolerances or Tolerances())
-            for version, own in versions.items()
+            version: VersionReplayer(version, own, tolerances or Tolerances(), own_format.outcomes)
+            for version, (own, own_format) in versions.items()
         }
         for version, parsed, places in source:
             replayers[version].play(parsed, places)
@@ -80,14 +81,10 @@ def replay(
     except _OutOfOrder:
         replayers = play(_sorted_by_time(blocks(lambda rows: None)))
         notes.append("The rows were played in the order of their times, which is not the file's.")
-    if not all(len(own.labelled()) for own in versions.values()):
+    if not all(len(own.labelled()) for own, _ in versions.values()):
         notes.append("The reference has no labels, so its accuracy is not known.")
-    if unused:
-        notes.append(
-            f"Columns that were not used: {', '.join(list(unused)[:COLUMNS_LISTED])}."
-            " The truth goes in a column called label, and a group in one such as group_site."
-        )
-    models = [replayer.finish() for replayer in replayers]
+    notes += reading.notes()
+    models = [replayer.finish(by_default=reading.decided_by_score) for replayer in replayers]
     alerts = [alert for replayer in replayers for alert in replayer.alerts()]
     timed = all(alert.time is not None for alert in alerts)
     alerts.sort(key=lambda alert: (timed and alert.time, alert.row))
@@ -125,27 +122,41 @@ def _sorted_by_time(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _scan_versions(
-    log: Source, name: str, references: Table, classes: Sequence[str]
-) -> dict[VersionName, tuple[Table, tuple[str, ...]]]:
-    """Each version's reference and classes.
+    log: Source, name: str, references: Table, classes: Sequence[str], log_format: LogFormat
+) -> dict[VersionName, tuple[PredictionLog, LogFormat]]:
+    """Each version's reference in its classes, and the format settled for those.
 
-    The first block is enough if the log has score columns and names no model or version.
+    The first block is enough if its scores name the classes, and it names no model or version.
     """
-    found: dict[VersionName, tuple[Table, tuple[str, ...]]] = {}
-    for table in stream_table(log, expect=COLUMNS, name=name):
+    found: dict[VersionName, tuple[list[Table], tuple[str, ...]]] = {}
+    absent = [column for column in log_format.named if not references.find(column)]
+    for table in stream_table(log, expect=log_format.expected, name=name):
+        absent = [column for column in absent if not table.find(column)]
         for version, indices in split_versions(table).items():
+            part = table.take(indices)
             if version not in found:
                 if len(found) == MAX_VERSIONS:
                     raise TooLarge(f"{name} has over {MAX_VERSIONS} model versions")
                 own = _reference_of(version, references)
-                found[version] = own, named_classes(own, known=classes, labels=True)
-            own, known = found[version]
-            found[version] = own, named_classes(table.take(indices), known=known)
-        if found and score_columns(table) and not table.find("model", "version"):
+                known = named_classes(own, log_format, known=classes, labels=True)
+                found[version] = [own, part.take(np.arange(1))], known
+            tables, known = found[version]
+            found[version] = tables, named_classes(part, log_format, known=known)
+        scored = log_format.score_columns(table) or has_one_score(table, log_format)
+        named = found and all(len(known) > 1 for _, known in found.values())
+        if scored and named and not absent and not table.find("model", "version"):
             break
     if not found:
         raise BadInput(f"{name} has no predictions")
-    return found
+    if absent:
+        raise BadInput(
+            f"neither {name} nor its reference has a column {absent[0]}; {table.listing()}"
+        )
+    versions = {}
+    for version, (tables, known) in found.items():
+        known, own_format = settled(known, log_format, tables)
+        versions[version] = whole_log(tables[0], known, own_format), own_format
+    return versions
 
 
 def _reference_of(version: VersionName, references: Table) -> Table:

@@ -1,11 +1,10 @@
 """The HTML report of a replay."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.reports.rendering import write_report
+from evenhand.core.reports.rendering import render_report
 from evenhand.monitoring.replay.result import ReplayedVersion, ReplayResult, tag
 
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#6cc5b0", "#3ca951", "#ff8ab7", "#a463f2", "#97bbf5")
@@ -25,9 +24,8 @@ class ChartBand(NamedTuple):
     reference: float
 
 
-def write_replay(path: Path, result: ReplayResult, *, log: str, reference: str) -> None:
-    write_report(
-        path,
+def replay_page(result: ReplayResult, *, log: str, reference: str) -> str:
+    return render_report(
         "replay.html",
         package=__package__,
         result=result,

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from evenhand.core.metrics.sentences import describe_groups, describe_outcomes
 from evenhand.core.schemas.alerts import SEVERITIES, Alert, Loss, Severity, State
 from evenhand.core.schemas.figures import Figures, MixPoint, ReferenceFigures
 from evenhand.core.schemas.status import Coverage, VersionAlert
@@ -38,18 +39,12 @@ class ReplayedVersion(BaseModel):
         figures, name = self.figures, tag(self.model, self.version)
         lines = [f"{name}{': ' * bool(name)}{self.rows:,} rows, {figures.labels:,} labelled."]
         if figures.accuracy and figures.worst_recall:
+            worst = f", worst recall {figures.worst_recall.estimate:.1%} ({figures.worst_class})"
             lines.append(
-                f"  Accuracy {figures.accuracy.estimate:.1%},"
-                f" balanced {figures.balanced_accuracy:.1%},"
-                f" worst recall {figures.worst_recall.estimate:.1%} ({figures.worst_class})."
+                f"  Accuracy {figures.accuracy.estimate:.1%}, balanced"
+                f" {figures.balanced_accuracy:.1%}{'' if figures.outcomes.positive else worst}."
             )
-        for attribute, groups in figures.attributes.items():
-            if gap := groups.error_gap:
-                bound = f"at least {100 * gap.at_least:.1f}" if gap.at_least else "within chance"
-                lines.append(
-                    f"  By {attribute}, {gap.highest} has {100 * gap.difference:.1f} points more"
-                    f" errors than {gap.lowest} ({bound})."
-                )
+        lines += [f"  {line}" for line in describe_outcomes(figures) + describe_groups(figures)]
         if figures.label_warning:
             lines.append(f"  {figures.label_warning}")
         return "\n".join([*lines, f"  At the end: {self.verdict}"])

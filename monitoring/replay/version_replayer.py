@@ -10,6 +10,7 @@ from evenhand.core.groups import OTHER
 from evenhand.core.metrics.summary import summarise
 from evenhand.core.metrics.tally import Tally
 from evenhand.core.metrics.timeline import Timeline
+from evenhand.core.outcomes import DEFAULT_THRESHOLD, NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import PredictionLog, concatenate
 from evenhand.core.schemas.alerts import Alert
 from evenhand.core.tolerances import Tolerances
@@ -32,11 +33,19 @@ class VersionReplayer:
     """Feeds one version's monitor, and accumulates its alerts and the figures of all its rows."""
 
     def __init__(
-        self, version: VersionName, reference: PredictionLog, tolerances: Tolerances
+        self,
+        version: VersionName,
+        reference: PredictionLog,
+        tolerances: Tolerances,
+        outcomes: Outcomes = NO_OUTCOMES,
     ) -> None:
         self._model, self._version = version
         self._monitor = ModelMonitor(
-            reference, tolerances, versioned=bool(self._version), on_end=self._record_end
+            reference,
+            tolerances,
+            outcomes=outcomes,
+            versioned=bool(self._version),
+            on_end=self._record_end,
         )
         self._tally = Tally(reference.classes)
         self._untallied: list[PredictionLog] = []
@@ -75,9 +84,18 @@ class VersionReplayer:
             )
         return found
 
-    def finish(self) -> ReplayedVersion:
+    def finish(self, *, by_default: bool = False) -> ReplayedVersion:
+        """`by_default` says that some rows had no prediction, so their scores decided."""
         self._add_to_tally()
         status = self._monitor.status()
+        outcomes = status.figures.outcomes
+        if len(status.classes) == 2 and (
+            outcomes.threshold is None or outcomes.threshold_is_default
+        ):
+            threshold = DEFAULT_THRESHOLD if by_default else None
+            outcomes = outcomes.model_copy(
+                update={"threshold": threshold, "threshold_is_default": by_default}
+            )
         return ReplayedVersion(
             model=self._model,
             version=self._version,
@@ -88,7 +106,7 @@ class VersionReplayer:
             estimated_accuracy=status.estimated_accuracy,
             estimated_loss=status.estimated_loss,
             coverage=status.coverage,
-            figures=summarise(self._tally),
+            figures=summarise(self._tally, outcomes),
             history=self._history.points(),
             reference=status.reference,
         )

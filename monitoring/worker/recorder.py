@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from evenhand.core.log_format import LogFormat
 from evenhand.core.model_version import ModelVersion
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.events import EventsResult
@@ -45,7 +46,10 @@ class Recorder:
     Redis, only such a process runs the monitor; the others are replicas.
     """
 
-    def __init__(self, settings: Settings, *, serving: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, *, serving: bool = True, log_format: LogFormat | None = None
+    ) -> None:
+        """`log_format` is that of events."""
         folder = StateFolder(settings)
         self._producer = _open_producer(folder, settings)
         # A server's workers are the children of one process.
@@ -72,6 +76,7 @@ class Recorder:
             self._client,
             self._registered,
             serving=serving,
+            log_format=log_format or LogFormat(outcomes=settings.outcomes),
         )
         self._closing = threading.Event()
         self._heartbeats = threading.Thread(
@@ -86,11 +91,16 @@ class Recorder:
         self._client.expect(model)
 
     def record(
-        self, model: ModelVersion, contexts: Sequence[InputContext], scores: NDArray[np.float32]
+        self,
+        model: ModelVersion,
+        contexts: Sequence[InputContext],
+        scores: NDArray[np.float32],
+        predicted: NDArray[np.int32] | None = None,
     ) -> Receipt:
         """Write a batch of predictions to the journal. It never raises or waits.
 
-        Once it returns, no killed process can lose the batch.
+        Once it returns, no killed process can lose the batch. Without `predicted`, each row has the
+        class of its highest score.
         """
         now, count = time.time(), len(contexts)
         if not count:
@@ -101,6 +111,8 @@ class Recorder:
                 hashed = self._signer.subject(subject) if subject else 0
                 cells += (encode_groups(groups), input_id or None, hashed, 1 if usable else 0)
             binary = scores.astype("<f4", copy=False).tobytes()
+            if predicted is not None:
+                binary += predicted.astype("<i4", copy=False).tobytes()
             address = self._prediction_journal.append(
                 frames.PREDICTIONS, model.key, now, count, binary, orjson.dumps(cells)
             )

@@ -91,7 +91,8 @@ class Classifier:
             from evenhand.service.routes.app import App
 
             service = ClassifierService.of(self)
-            settings, artefact = load_settings(), service.artefact()
+            settings = load_settings()
+            artefact = service.artefact().with_outcomes(settings.outcomes)
             manifest = artefact.manifest
             model = ModelVersion(
                 manifest.name, manifest.version, manifest.classes, manifest.aliases

@@ -2,14 +2,20 @@
 
 import os
 import socket
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
 from evenhand.core.errors import BadInput
 from evenhand.core.installation import IMPORT_ROOT
+from evenhand.core.log_format import LogFormat
+from evenhand.core.outcomes import NO_OUTCOMES
+from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.settings import load_settings
 
 DRAIN_SECONDS = 25
@@ -18,19 +24,20 @@ DRAIN_SECONDS = 25
 type Announce = Callable[[str], None]
 
 
-def serve_model(
-    model: str, *, host: str, port: int, workers: int | None, state: Path | None, announce: Announce
-) -> None:
-    """Run the BentoML service until a signal stops it. `announce` is given its URL."""
-    for name, value in (("WORKERS", workers), ("STATE", state)):
+def serve_model(model: str, *, host: str, port: int, announce: Announce, **options: Any) -> None:
+    """Run the BentoML service until a signal stops it. `announce` is given its URL.
+
+    `options` are settings, which reach the workers through the environment.
+    """
+    for name, value in options.items():
         if value is not None:
-            os.environ[f"EVENHAND_{name}"] = str(value)
-    load_settings()
-    if model != "faces":
+            os.environ[f"EVENHAND_{name.upper()}"] = str(value)
+    outcomes = load_settings().outcomes
+    if model != "faces" or outcomes != NO_OUTCOMES:
         from evenhand.service.inputs.decoders import decoder_for
         from evenhand.service.model import store
 
-        manifest = store.find(model).manifest
+        manifest = store.find(model).with_outcomes(outcomes).manifest
         decoder_for(manifest.input)  # so that a missing extra is named before any worker starts
         model = manifest.tag
     with _listen(host, port) as probe:
@@ -53,25 +60,29 @@ def serve_monitor(
     reference: Path | None,
     *,
     name: str | None,
+    log_format: LogFormat,
+    classes: Sequence[str],
     host: str,
     port: int,
-    state: Path | None,
     announce: Announce,
+    **options: Any,
 ) -> None:
-    """Run the same app without a classifier, in this process."""
+    """Run the same app without a classifier, in this process. `options` are settings."""
     import uvicorn
 
-    from evenhand.core.log_reader import read_log
     from evenhand.core.model_version import UNNAMED_VERSION, ModelVersion
     from evenhand.monitoring.worker.recorder import Recorder
     from evenhand.service.routes.app import App
 
-    settings = load_settings(state=state)
+    settings = load_settings(**options)
     if reference is None and settings.redis_url is None:
         raise BadInput("give --reference LOG, or set EVENHAND_REDIS_URL to monitor replicas")
-    log = read_log(reference) if reference else None
+    log, log_format = None, replace(log_format, outcomes=settings.outcomes)
+    if reference:
+        log, log_format = _read_reference(reference, log_format, classes)
+        settings = settings.model_copy(update=asdict(log_format.outcomes))
     with _listen(host, port) as listener:
-        recorder = Recorder(settings, serving=False)
+        recorder = Recorder(settings, serving=False, log_format=log_format)
         try:
             model = None
             if log is not None:
@@ -91,6 +102,26 @@ def serve_monitor(
             uvicorn.Server(config).run([listener])
         finally:
             recorder.close()
+
+
+def _read_reference(
+    file: Path, log_format: LogFormat, classes: Sequence[str]
+) -> tuple[PredictionLog, LogFormat]:
+    """It also says, on standard error, what events may be misread by."""
+    from evenhand.core.log_reader import read_reference
+    from evenhand.core.tables import read_table
+
+    table = read_table(file, expect=log_format.expected)
+    log, log_format = read_reference(table, log_format, known=classes)
+    if absent := [name for name in log_format.named if not table.find(name)]:
+        print(f"{file} has no column {', '.join(absent)}; events may.", file=sys.stderr)
+    if len(log.classes) == 2 and log_format.outcomes.threshold is None:
+        print(
+            "A row without `predicted` is judged at a score of 0.5. If the model uses another"
+            " threshold, give --threshold.",
+            file=sys.stderr,
+        )
+    return log, log_format
 
 
 def _listen(host: str, port: int) -> socket.socket:

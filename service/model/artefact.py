@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,10 +11,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import PredictionLog, from_arrays, to_arrays
 from evenhand.service.inputs.kinds import InputSpec
 
-FORMAT = 1
+FORMAT = 2
 
 MANIFEST_FILE = "manifest.json"
 NETWORK_FILE = "network.keras"
@@ -33,10 +34,15 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class TemperatureScaling(_Record):
-    """Temperature scaling: the served scores are `softmax(logits / temperature)`."""
+class Calibration(_Record):
+    """The served scores are `softmax(logits × scales / temperature + biases)`, of centred logits.
+
+    Format 1 has the temperature alone.
+    """
 
     temperature: float = Field(1.0, gt=0)
+    scales: tuple[float, ...] = ()
+    biases: tuple[float, ...] = ()
 
 
 class Provenance(_Record):
@@ -67,7 +73,7 @@ class Manifest(_Record):
     input: InputSpec
     precision: Precision = "float32"
     precision_reason: str = ""
-    calibration: TemperatureScaling = TemperatureScaling()
+    calibration: Calibration = Calibration()
     data: Provenance
     recipe: dict[str, Any] = {}
     """The options of `train` or `import`, with every default filled in."""
@@ -90,6 +96,8 @@ class Artefact:
 
     folder: Path
     manifest: Manifest
+    outcomes: Outcomes = NO_OUTCOMES
+    """How it is to be served, which is not stored."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -110,6 +118,9 @@ class Artefact:
                 f"the manifest in {folder} is damaged: {describe_invalid(error)}"
             ) from None
 
+    def with_outcomes(self, outcomes: Outcomes) -> Self:
+        return replace(self, outcomes=outcomes.checked(self.manifest.classes, self.manifest.tag))
+
     @property
     def engine_file(self) -> Path:
         return self.folder / ENGINE_FILE
@@ -122,9 +133,12 @@ class Artefact:
         """The served engine's scores on held-out data, with labels, groups and subjects."""
         try:
             with np.load(self.folder / REFERENCE_FILE) as arrays:
-                return from_arrays(arrays)
+                log = from_arrays(arrays)
         except DAMAGED_ARRAYS:
             raise BadInput(f"the reference of {self.manifest.tag} is missing or damaged") from None
+        if self.outcomes.threshold is None or log.scores is None:
+            return log
+        return replace(log, predicted=self.outcomes.decide(log.scores, log.classes))
 
     def save_reference(self, log: PredictionLog) -> None:
         np.savez_compressed(self.folder / REFERENCE_FILE, allow_pickle=False, **to_arrays(log))

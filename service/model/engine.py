@@ -18,7 +18,7 @@ _allocation_lock = threading.Lock()
 
 
 class Engine:
-    """The inference engine: it gives calibrated probabilities for decoded inputs.
+    """The inference engine: it gives a class and calibrated probabilities for decoded inputs.
 
     It runs on one thread, so make one for each thread. An input's scores do not depend on what else
     is in its batch.
@@ -46,7 +46,11 @@ class Engine:
             raise BadInput(f"the engine file of {manifest.tag} does not match its manifest")
         self._input = self._interpreter.tensor(input_details["index"])
         self._output = self._interpreter.tensor(output_details["index"])
-        self._scale = np.float32(1 / manifest.calibration.temperature)
+        calibration, self._outcomes = manifest.calibration, artefact.outcomes
+        if {len(calibration.scales), len(calibration.biases)} - {0, len(self.classes)}:
+            raise BadInput(f"the calibration of {manifest.tag} does not match its classes")
+        self._scales = (np.array(calibration.scales or 1) / calibration.temperature).astype("f4")
+        self._biases = np.array(calibration.biases, np.float32)
 
     def logits(self, arrays: Arrays) -> NDArray[np.float32]:
         """The network's own outputs, before calibration."""
@@ -57,11 +61,26 @@ class Engine:
             logits[row] = self._output()
         return logits
 
-    def scores(self, arrays: Arrays) -> NDArray[np.float32]:
-        """Rows by classes, each row summing to 1."""
+    def predict(self, arrays: Arrays) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """The scores, of which each row sums to 1, and each row's class.
+
+        Without a threshold, the class is the network's own choice. A balanced network chooses a
+        rare class at a lower score than a common one, so that need not be the highest score's.
+        """
         scores = self.logits(arrays)
-        scores *= self._scale
+        predicted = scores.argmax(axis=1).astype(np.int32)
+        if len(self._biases):
+            scores -= scores.sum(axis=1, keepdims=True) / len(self.classes)
+            scores *= self._scales
+            scores += self._biases
+        else:
+            scores *= self._scales
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+        if self._outcomes.threshold is not None:
+            predicted = self._outcomes.decide(scores, self.classes)
+        return scores, predicted
+
+    def scores(self, arrays: Arrays) -> NDArray[np.float32]:
+        return self.predict(arrays)[0]

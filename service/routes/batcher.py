@@ -111,9 +111,9 @@ class DynamicBatcher:
             start = end
 
     def _answer(self, inputs: Sequence[DecodedInput]) -> list[PredictionJson]:
-        scores = self._engine.scores([decoded.array for decoded, _ in inputs])
+        scores, predicted = self._engine.predict([decoded.array for decoded, _ in inputs])
         contexts = [_with_measurements(context, decoded) for decoded, context in inputs]
-        receipts = self._record(contexts, scores)
+        receipts = self._record(contexts, scores, predicted)
         classes = self._model.classes
         rows = scores.astype(np.float64).round(6).tolist()
         return [
@@ -127,20 +127,25 @@ class DynamicBatcher:
                 "recorded": recorded,
             }
             for (id_, recorded), best, row, context in zip(
-                receipts, scores.argmax(axis=1).tolist(), rows, contexts, strict=True
+                receipts, predicted.tolist(), rows, contexts, strict=True
             )
         ]
 
     def _record(
-        self, contexts: list[InputContext], scores: NDArray[np.float32]
+        self,
+        contexts: list[InputContext],
+        scores: NDArray[np.float32],
+        predicted: NDArray[np.int32],
     ) -> list[tuple[str, bool]]:
         """Each input's id, and whether it was recorded."""
         wanted = [context.record for context in contexts]
         if not all(wanted):
             skipped = iter(self._recorder.skip(self._model, wanted.count(False)).ids)
-            kept = iter(self._record(list(compress(contexts, wanted)), scores[wanted]))
+            kept = iter(
+                self._record(list(compress(contexts, wanted)), scores[wanted], predicted[wanted])
+            )
             return [next(kept) if record else (next(skipped), False) for record in wanted]
-        ids, recorded = self._recorder.record(self._model, contexts, scores)
+        ids, recorded = self._recorder.record(self._model, contexts, scores, predicted)
         if not recorded:
             self._on_unrecorded(len(ids))
         return [(id_, recorded) for id_ in ids]

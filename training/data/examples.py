@@ -69,11 +69,13 @@ class Examples:
             rows=self.rows[rows],
         )
 
-    def log(self, scores: NDArray[np.float32]) -> PredictionLog:
+    def log(
+        self, scores: NDArray[np.float32], predicted: NDArray[np.int32] | None = None
+    ) -> PredictionLog:
         """These items with a model's probabilities, as the figures and the monitor take them."""
         return PredictionLog(
             classes=self.classes,
-            predicted=scores.argmax(axis=1).astype(np.int32),
+            predicted=scores.argmax(axis=1).astype(np.int32) if predicted is None else predicted,
             scores=scores,
             label=self.labels,
             groups=self.groups,
@@ -167,6 +169,8 @@ def _with_measured_groups(
 def predictions(engine: "Engine", examples: Examples) -> PredictionLog:
     """What the served engine says of each item, with its label and its groups."""
     scores = np.empty((len(examples), len(examples.classes)), np.float32)
+    predicted = np.empty(len(examples), np.int32)
     for start in range(0, len(examples), BATCH):
-        scores[start : start + BATCH] = engine.scores(list(examples.arrays[start : start + BATCH]))
-    return examples.log(scores)
+        rows = slice(start, start + BATCH)
+        scores[rows], predicted[rows] = engine.predict(list(examples.arrays[rows]))
+    return examples.log(scores, predicted)

@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from evenhand.core.metrics import Figures, Performance, Rate
+from evenhand.core.metrics.sentences import describe_groups, describe_outcomes
 from evenhand.core.text_table import percent, text_table
 from evenhand.training.audit.result import LeakCounts
 
@@ -50,6 +51,9 @@ class CalibrationFigures(BaseModel):
     expected_error: float = Field(description="Mean distance of confidence from accuracy.")
     log_loss: float
     bands: list[ConfidenceBin]
+    confidence: dict[str, float] = Field(
+        description="Its mean by predicted class: compare precision."
+    )
 
 
 class DropoutUncertainty(BaseModel):
@@ -115,9 +119,14 @@ class Evaluation(BaseModel):
                 *([name, *scores.cells()] for name, scores in self.scores.items()),
             ),
             text_table(
-                ["class", "items", "recall", "precision"],
+                ["class", "items", "recall", "precision", "confidence"],
                 *(
-                    [name, f"{c.recall.rows if c.recall else 0:,}", *map(_with_interval, rates)]
+                    [
+                        name,
+                        f"{c.recall.rows if c.recall else 0:,}",
+                        *map(_with_interval, rates),
+                        percent(self.calibration.confidence.get(name)),
+                    ]
                     for name, c in figures.classes.items()
                     for rates in [(c.recall, c.precision)]
                 ),
@@ -129,6 +138,8 @@ class Evaluation(BaseModel):
                 for name, g in sorted(compared.groups.items())
             )
             parts.append(text_table([attribute, "items", "accuracy", "balanced"], *rows))
+        if sentences := "\n".join(describe_outcomes(figures) + describe_groups(figures)):
+            parts.append(sentences)
         if unsure := self.uncertainty:
             parts.append(
                 f"Monte Carlo dropout, {unsure.passes} passes over {unsure.rows:,} items: "

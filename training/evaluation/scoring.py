@@ -35,7 +35,7 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Predicti
     if not len(examples):
         raise BadInput(f"{artefact.manifest.tag} refuses every item of {dataset.source}")
     log = predictions(Engine(artefact), examples)
-    overall = figures(log)
+    overall = figures(log, artefact.outcomes)
     scores = ScoreSummary.of(overall)
     evaluation = Evaluation(
         model=artefact.manifest.tag,
@@ -58,7 +58,7 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Predicti
 
 def calibration(log: PredictionLog) -> CalibrationFigures:
     assert log.scores is not None and log.label is not None
-    confidence = log.scores.max(axis=1)
+    confidence = log.scores[np.arange(len(log)), log.predicted]
     ungrouped = replace(log, groups={})
     bin_of_row = np.minimum(confidence * BINS, BINS - 1).astype(int)
     bins = [
@@ -70,7 +70,13 @@ def calibration(log: PredictionLog) -> CalibrationFigures:
     distance = sum(abs(b.confidence - b.accuracy.estimate) * b.accuracy.rows for b in bins)
     of_truth = log.scores[np.arange(len(log)), log.label]
     log_loss = -np.log(np.maximum(of_truth, 1e-7)).mean()
-    return CalibrationFigures(expected_error=distance / len(log), log_loss=log_loss, bands=bins)
+    means = {
+        log.classes[code]: float(confidence[log.predicted == code].mean())
+        for code in np.unique(log.predicted).tolist()
+    }
+    return CalibrationFigures(
+        expected_error=distance / len(log), log_loss=log_loss, bands=bins, confidence=means
+    )
 
 
 def suggest_merges(figures: Figures) -> list[SuggestedMerge]:

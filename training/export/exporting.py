@@ -21,7 +21,6 @@ from evenhand.service.model.artefact import (
     Manifest,
     Precision,
     Provenance,
-    TemperatureScaling,
 )
 from evenhand.service.model.engine import Engine
 from evenhand.training.data import Dataset, Examples, PreparedSplits, predictions
@@ -144,9 +143,7 @@ def _convert_and_calibrate(
 ) -> tuple[Artefact, PredictionLog]:
     """Write the engine file, calibrate it, and give its predictions."""
     artefact.engine_file.write_bytes(convert(artefact.folder, artefact.manifest.input, samples))
-    logits = Engine(_with_manifest_fields(artefact, calibration=TemperatureScaling())).logits(
-        held_out.arrays
-    )
+    logits = Engine(artefact).logits(held_out.arrays)
     if not np.isfinite(logits).all():
         raise BadInput("the network gives outputs that are not numbers")
     artefact = _with_manifest_fields(

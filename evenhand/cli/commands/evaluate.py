@@ -1,6 +1,7 @@
 """The `evenhand evaluate` command."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,6 +13,7 @@ from evenhand.cli import options
 @options.data_argument
 @options.split_option
 @options.column_options
+@options.outcome_options
 @options.report_option
 @click.option(
     "--baselines/--no-baselines",
@@ -29,6 +31,7 @@ def command(
     report: Path | None,
     baselines: bool,
     as_json: bool,
+    **outcomes: Any,
 ) -> None:
     """Score the artefact that is served, with and without leaked items.
 
@@ -39,6 +42,7 @@ def command(
       evenhand evaluate faces fer2013.zip
       evenhand evaluate voices:latest cremad.zip --groups sex --report card.html
     """
+    from evenhand.core.settings import load_settings
     from evenhand.service.model.store import find
     from evenhand.training.evaluation.holdout import Holdout, open_for_model
     from evenhand.training.evaluation.scoring import evaluate
@@ -46,7 +50,7 @@ def command(
     if report:  # Imported first, so that a missing extra is named before the work.
         from evenhand.training.reports.card import write_card
 
-    artefact = find(model)
+    artefact = find(model).with_outcomes(load_settings(**outcomes).outcomes)
     dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
     holdout = Holdout.of(dataset, [artefact], split=split)
     evaluation, log = evaluate(artefact, holdout)

@@ -1,8 +1,9 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from evenhand.cli.options import server_options
+from evenhand.cli.options import log_options, server_options
 
 
 @click.command()
@@ -13,9 +14,17 @@ from evenhand.cli.options import server_options
     help="The model's predictions on held-out data, best with labels.",
 )
 @click.option("--name", metavar="MODEL[:VERSION]", help="For events that name no model.")
+@log_options
 @server_options
 def command(
-    reference: Path | None, name: str | None, host: str, port: int, state: Path | None
+    reference: Path | None,
+    name: str | None,
+    column: tuple[str, ...],
+    groups: tuple[str, ...],
+    classes: tuple[str, ...],
+    host: str,
+    port: int,
+    **settings: Any,
 ) -> None:
     """Monitor a model that is served elsewhere.
 
@@ -27,9 +36,19 @@ def command(
       evenhand monitor --reference validation.csv --name spam:7
       curl --data-binary @today.csv http://127.0.0.1:3000/events
     """
+    from evenhand.core.log_format import LogFormat, columns_by_role
     from evenhand.service.bento.launch import serve_monitor
 
     def announce(url: str) -> None:
         click.echo(f"Monitoring. Send predictions to {url}/events, and watch {url}/")
 
-    serve_monitor(reference, name=name, host=host, port=port, state=state, announce=announce)
+    serve_monitor(
+        reference,
+        name=name,
+        log_format=LogFormat(columns_by_role(column), groups),
+        classes=classes,
+        host=host,
+        port=port,
+        announce=announce,
+        **settings,
+    )

@@ -1,11 +1,11 @@
 """`evenhand replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from evenhand.cli.options import json_option, report_option, show
+from evenhand.cli.options import json_option, log_options, report_option, show
 
 if TYPE_CHECKING:
     from evenhand.core.schemas.alerts import Severity
@@ -20,13 +20,7 @@ if TYPE_CHECKING:
     metavar="LOG",
     help="The model's predictions on held-out data, best with labels.",
 )
-@click.option(
-    "--class",
-    "classes",
-    multiple=True,
-    metavar="NAME",
-    help="A class that only the log's labels name. May be repeated.",
-)
+@log_options
 @click.option(
     "--fail-on",
     type=click.Choice(["info", "warning", "critical"]),
@@ -37,34 +31,30 @@ if TYPE_CHECKING:
 def command(
     log: Path,
     reference: Path,
-    classes: tuple[str, ...],
     fail_on: "Severity | None",
-    report: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Run the live monitor's logic over a file.
 
     LOG is CSV, JSON Lines or Parquet with one prediction a row: `score_<class>` for every class,
-    or just `predicted`. It may also have `label`, `group_<attribute>`, `subject`, `time`, `model`
-    and `version`. Tolerances come from the same settings as the live monitor's.
+    one `probability` for two classes, or just `predicted`. It may also have `label`,
+    `group_<attribute>`, `subject`, `time`, `model` and `version`. Tolerances come from the
+    same settings as the live monitor's.
 
     \b
     Examples:
       evenhand replay today.csv --reference validation.csv --report today.html
       evenhand replay today.parquet --reference validation.csv --json --fail-on warning
+      evenhand replay loans.csv --reference validation.csv --column label=repaid
+          --groups sex,race --positive yes --threshold 0.7 --favourable yes
     """
     from tqdm import tqdm
 
-    from evenhand.core.settings import load_settings
-    from evenhand.monitoring.replay import replay
+    from evenhand.monitoring.replay.entry import replay
 
-    tolerances = load_settings().alerts
     with tqdm(unit=" rows", unit_scale=True, delay=1, leave=False, disable=None) as bar:
-        result = replay(log, reference, tolerances, classes=classes, progress=bar.update)
-    if report:
-        from evenhand.monitoring.replay.report import write_replay
-
-        write_replay(report, result, log=log.name, reference=reference.name)
+        result = replay(log, reference, progress=bar.update, **options)
     show(result, as_json)
     if fail_on and result.reached(fail_on):
         raise SystemExit(1)

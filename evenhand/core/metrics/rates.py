@@ -26,19 +26,31 @@ def estimates(sums: Floats) -> Floats:
     return shares
 
 
-def rates(sums: Floats, intervals: Intervals, *, among: int = 1) -> list[Rate | None]:
-    """One for each column of `sums`; None where there are no rows.
+def rates(sums: Floats, intervals: Intervals) -> list[Rate | None]:
+    """One for each column of `sums`; None where there are no rows."""
+    table = np.column_stack([estimates(sums), *bounds(sums, intervals), sums[0]])
+    return [
+        Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows)) if rows else None
+        for estimate, lower, upper, rows in table.tolist()
+    ]
+
+
+def bounds(sums: Floats, intervals: Intervals, *, among: int = 1) -> Floats:
+    """The lower and the upper bounds of rates of any shape; 0 and 1 where there are no rows.
 
     The intervals are wide enough for `among` of them to hold at once (Bonferroni).
     """
-    filled = np.flatnonzero(sums[0])
-    found: list[Rate | None] = [None] * sums.shape[1]
-    if len(filled):
-        sums = sums[:, filled]
-        share = estimates(sums)
+    found = np.stack([np.zeros(sums.shape[1:]), np.ones(sums.shape[1:])])
+    if (filled := sums[0] > 0).any():
         interval, alpha = INTERVALS[intervals]
-        bounds = interval(share, adjusted_sample_size(sums), alpha=alpha / among)
-        table = np.column_stack([share, *bounds, sums[0]])
-        for place, (estimate, lower, upper, rows) in zip(filled, table.tolist(), strict=True):
-            found[place] = Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows))
+        sums = sums[:, filled]
+        found[:, filled] = interval(
+            estimates(sums), adjusted_sample_size(sums), alpha=alpha / among
+        )
     return found
+
+
+def complement(rate: Rate) -> Rate:
+    return Rate(
+        estimate=1 - rate.estimate, lower=1 - rate.upper, upper=1 - rate.lower, rows=rate.rows
+    )

@@ -14,6 +14,7 @@ from evenhand.core.metrics.summary import coverage, reference_figures, summarise
 from evenhand.core.metrics.tally import EVERYONE, Tally
 from evenhand.core.metrics.timeline import Timeline
 from evenhand.core.metrics.window import SlidingWindow
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog, from_arrays, section, to_arrays
 from evenhand.core.schemas.figures import Figures, Performance, Traffic
 
@@ -27,7 +28,10 @@ class RecentFigures:
     Give it logs that a `GroupRegistry` has admitted, or its memory grows with every new group.
     """
 
-    def __init__(self, reference: PredictionLog, *, rows: int = WINDOW_ROWS) -> None:
+    def __init__(
+        self, reference: PredictionLog, outcomes: Outcomes = NO_OUTCOMES, *, rows: int = WINDOW_ROWS
+    ) -> None:
+        self._outcomes = outcomes.summary(reference)
         self._classes = reference.classes
         self._reference = reference_figures(reference)
         self._predictions = SlidingWindow(self._classes, max_rows=rows)
@@ -78,7 +82,7 @@ class RecentFigures:
             predictions=self._predicted[EVERYONE, EVERYONE],
             labels=self._labelled[EVERYONE, EVERYONE],
             last_prediction=_time_of(predictions, -1),
-            figures=self._with_coverage(summarise(tally, intervals="anytime")),
+            figures=self._with_coverage(summarise(tally, self._outcomes, intervals="anytime")),
             labelled_from=_time_of(labels, 0),
             labelled_to=_time_of(labels, -1),
             history=self._history.points(),
@@ -111,9 +115,14 @@ class RecentFigures:
 
     @classmethod
     def restore(
-        cls, reference: PredictionLog, state: Mapping[str, NDArray[Any]], *, rows: int = WINDOW_ROWS
+        cls,
+        reference: PredictionLog,
+        state: Mapping[str, NDArray[Any]],
+        outcomes: Outcomes = NO_OUTCOMES,
+        *,
+        rows: int = WINDOW_ROWS,
     ) -> Self:
-        recent = cls(reference, rows=rows)
+        recent = cls(reference, outcomes, rows=rows)
         recent._predictions.add(from_arrays(section(state, "predictions.")))
         recent._labels.add(from_arrays(section(state, "labels.")))
         recent._predicted, recent._labelled = (

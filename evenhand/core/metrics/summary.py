@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from evenhand.core.metrics.gaps import widest_gap
-from evenhand.core.metrics.rates import Intervals, estimates, rates
+from evenhand.core.metrics.outcome_rates import outcome_figures
+from evenhand.core.metrics.rates import Intervals, complement, estimates, rates
 from evenhand.core.metrics.sums import Floats
 from evenhand.core.metrics.tally import EVERYONE, Tally
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.figures import (
     AttributeFigures,
     ClassFigures,
     Figures,
+    OutcomeSummary,
     Performance,
     Rate,
     ReferenceFigures,
@@ -29,11 +33,11 @@ SUSPECT_ERROR_RATE = 0.8
 """At this error rate, biased or mismatched labels are likelier than so bad a model."""
 
 
-def figures(log: PredictionLog) -> Figures:
+def figures(log: PredictionLog, outcomes: Outcomes = NO_OUTCOMES) -> Figures:
     """The figures of a finished log."""
     tally = Tally(log.classes)
     tally.add(log)
-    return summarise(tally)
+    return summarise(tally, outcomes.summary(log))
 
 
 def reference_figures(reference: PredictionLog) -> ReferenceFigures:
@@ -49,21 +53,30 @@ def reference_figures(reference: PredictionLog) -> ReferenceFigures:
     )
 
 
-def summarise(tally: Tally, *, intervals: Intervals = "fixed") -> Figures:
+def summarise(tally: Tally, outcomes: OutcomeSummary, *, intervals: Intervals = "fixed") -> Figures:
     """The figures of a tally. Use "anytime" intervals for figures that are read repeatedly."""
     attributes = {
-        attribute: _attribute(groups, tally.classes, intervals)
+        attribute: _attribute(groups, tally.classes, intervals, outcomes)
         for attribute, groups in sorted(tally.sums.items())
     }
     confusion: dict[str, dict[str, int]] = {}
     for (label, predicted), count in sorted(tally.confusion.items()):
         confusion.setdefault(tally.classes[label], {})[tally.classes[predicted]] = count
     overall = attributes.pop(EVERYONE).groups[EVERYONE]
-    return Figures(**dict(overall), intervals=intervals, confusion=confusion, attributes=attributes)
+    return Figures(
+        **dict(overall),
+        intervals=intervals,
+        confusion=confusion,
+        attributes=attributes,
+        outcomes=outcomes,
+    )
 
 
 def _attribute(
-    by_group: Mapping[str, Mapping[str, Floats]], classes: tuple[str, ...], intervals: Intervals
+    by_group: Mapping[str, Mapping[str, Floats]],
+    classes: tuple[str, ...],
+    intervals: Intervals,
+    outcomes: OutcomeSummary,
 ) -> AttributeFigures:
     groups = sorted(by_group)
     widths = dict.fromkeys(CLASS_RATES, len(classes)) | {"error": 1, "unusable": 1}
@@ -73,7 +86,15 @@ def _attribute(
         )
         for rate, width in widths.items()
     }
-    gap = partial(widest_gap, sums=sums, groups=groups, classes=classes, intervals=intervals)
+    gap = partial(
+        widest_gap,
+        sums=sums,
+        groups=groups,
+        classes=classes,
+        intervals=intervals,
+        positive=outcomes.positive,
+    )
+    named, most, least = outcome_figures(sums, groups, classes, intervals, outcomes)
     whole = rates(np.hstack([sums["error"][:, :, 0], sums["unusable"][:, :, 0]]), intervals)
     return AttributeFigures(
         groups={
@@ -83,6 +104,7 @@ def _attribute(
                 unusable=whole[len(groups) + index],
                 recalls=estimates(sums["recall"][:, index]),
                 classes=listed,
+                named=named[index],
             )
             for index, (group, listed) in enumerate(
                 zip(groups, _classes(sums, classes, intervals), strict=True)
@@ -91,6 +113,8 @@ def _attribute(
         error_gap=gap(["error"]),
         demographic_parity_gap=gap(["share"]),
         equalized_odds_gap=gap(["recall", "false_positive_rate"]),
+        most_favoured=most,
+        least_favoured=least,
     )
 
 
@@ -127,6 +151,7 @@ def _performance(
     unusable: Rate | None,
     recalls: Floats,
     classes: dict[str, ClassFigures],
+    named: Mapping[str, Any],
 ) -> Performance:
     labels = error.rows if error else 0
     recall = {name: of.recall for name, of in classes.items() if of.recall}
@@ -137,24 +162,19 @@ def _performance(
         label_coverage=coverage(labels, predictions),
         label_warning=_label_warning(error) if error else None,
         unusable=unusable,
-        accuracy=_complement(error) if error else None,
+        accuracy=complement(error) if error else None,
         error=error,
         balanced_accuracy=float(np.nanmean(recalls)) if error else None,
         worst_class=worst,
         worst_recall=None if worst is None else recall[worst],
         classes=classes,
+        **named,
     )
 
 
 def coverage(labels: int, predictions: int) -> float | None:
     """The share of predictions that have a label; None for a group that only labels name."""
     return min(labels / predictions, 1.0) if predictions else None
-
-
-def _complement(rate: Rate) -> Rate:
-    return Rate(
-        estimate=1 - rate.estimate, lower=1 - rate.upper, upper=1 - rate.lower, rows=rate.rows
-    )
 
 
 def _label_warning(error: Rate) -> str | None:

@@ -24,6 +24,10 @@ class Mistake(NamedTuple):
 
 
 def write_report(path: Path, template: str, *, package: str, **values: object) -> None:
+    write_page(path, render_report(template, package=package, **values))
+
+
+def render_report(template: str, *, package: str, **values: object) -> str:
     """Render `template` from `package`'s folder `templates`, which may use the shared ones."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(
@@ -36,7 +40,10 @@ def write_report(path: Path, template: str, *, package: str, **values: object) -
     )
     filters = (percent, percents, points, whole, clock, mistakes)
     environment.filters |= {function.__name__: function for function in filters}
-    page = environment.get_template(template).render(values)
+    return environment.get_template(template).render(values)
+
+
+def write_page(path: Path, page: str) -> None:
     try:
         path.write_text(page, "utf-8", "replace")
     except OSError as error:

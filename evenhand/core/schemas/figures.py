@@ -6,7 +6,14 @@ from pydantic import Field
 
 from evenhand.core.schemas.base import Answer, OpenEnum
 
-GapFigure = Literal["error", "share", "recall", "false_positive_rate"]
+GapFigure = Literal["error", "share", "recall", "false_positive_rate", "false_negative_rate"]
+FIGURE_WORDS = {
+    "error": "error rate",
+    "share": "share",
+    "recall": "recall",
+    "false_positive_rate": "false-positive rate",
+    "false_negative_rate": "false-negative rate",
+}
 
 
 class Rate(Answer):
@@ -16,6 +23,39 @@ class Rate(Answer):
     lower: float
     upper: float
     rows: int
+
+
+class Ratio(Answer):
+    """One rate over another, with the bounds that their intervals give."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+class OutcomeSummary(Answer):
+    """How the figures read a model's classes."""
+
+    positive: str | None = Field(None, description="Of two classes.")
+    threshold: float | None = Field(None, description="The score from which that class is chosen.")
+    threshold_is_default: bool = Field(False, description="None was set, so it is 0.5.")
+    favourable: str | None = Field(None, description="Without one, impact ratios are not judged.")
+    selected: str | None = Field(
+        None,
+        description="The class of the selection rates: the favourable one, else the positive one,"
+        " else the rarer of two.",
+    )
+
+    def __str__(self) -> str:
+        chosen = f"The positive class, {self.positive}, is" if self.positive else "A class is"
+        if self.threshold_is_default:
+            return (
+                f"{chosen} taken to be chosen from a score of 0.5. If the model uses another"
+                " threshold, give --threshold."
+            )
+        if self.threshold is not None:
+            return f"{chosen} chosen from a score of {self.threshold:g}."
+        return f"The positive class is {self.positive}." if self.positive else ""
 
 
 class ClassFigures(Answer):
@@ -42,17 +82,46 @@ class Performance(Answer):
     worst_class: str | None
     worst_recall: Rate | None
     classes: dict[str, ClassFigures] = Field(description="Those predicted or labelled here.")
+    selection_rate: Rate | None = Field(None, description="The share of `outcomes.selected`.")
+    impact_ratio: Ratio | None = Field(
+        None, description="A group's selection rate over the most favoured group's."
+    )
+    false_positive_rate: Rate | None = Field(None, description="If there is a positive class.")
+    false_negative_rate: Rate | None = None
+
+
+class ProvedGap(Answer):
+    """The difference between two groups that has the highest lower bound."""
+
+    difference: float
+    at_least: float = Field(description="A lower bound that allows for every comparison made.")
+    figure: Annotated[GapFigure, OpenEnum()]
+    class_name: str | None = Field(description="Null where the figure's name says enough.")
+    highest: str
+    lowest: str
+    highest_rate: Rate
+    lowest_rate: Rate
+
+    def __str__(self) -> str:
+        figure = FIGURE_WORDS.get(self.figure, self.figure)
+        figure += f" of {self.class_name}" * (self.class_name is not None)
+        return (
+            f"the {figure} is {self.highest_rate.estimate:.1%} for {self.highest} and"
+            f" {self.lowest_rate.estimate:.1%} for {self.lowest}, a gap of at least"
+            f" {100 * self.at_least:.1f} points"
+        )
 
 
 class Gap(Answer):
     """The widest difference in one figure between two groups of an attribute."""
 
     difference: float
-    at_least: float = Field(description="A lower bound that allows for picking the widest.")
+    at_least: float = Field(description="A lower bound on the widest gap: `best_proved`'s, or 0.")
     figure: Annotated[GapFigure, OpenEnum()]
     class_name: str | None
     highest: str
     lowest: str
+    best_proved: ProvedGap | None = Field(None, description="Null if all may be chance.")
 
 
 class AttributeFigures(Answer):
@@ -60,6 +129,15 @@ class AttributeFigures(Answer):
     error_gap: Gap | None
     demographic_parity_gap: Gap | None
     equalized_odds_gap: Gap | None
+    most_favoured: str | None = Field(None, description="The group that impact ratios are over.")
+    least_favoured: str | None = Field(None, description="By the upper bound of its impact ratio.")
+
+    @property
+    def headline(self) -> ProvedGap | None:
+        """The best-proved gap in any kind of error."""
+        gaps = self.error_gap, self.equalized_odds_gap
+        proved = [gap.best_proved for gap in gaps if gap and gap.best_proved]
+        return max(proved, key=lambda gap: gap.at_least, default=None)
 
 
 class Figures(Performance):
@@ -72,6 +150,7 @@ class Figures(Performance):
         description="Rows by true class and then predicted class, without the zeros."
     )
     attributes: dict[str, AttributeFigures]
+    outcomes: OutcomeSummary = OutcomeSummary()
 
 
 class MixPoint(Answer):

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from evenhand.core.tables.header import find_header
 from evenhand.core.tables.records import MAX_CELLS, read_json_lines, read_json_list
 from evenhand.core.tables.table import Table, TableFile
 
-Source = Path | bytes
+type Source = Path | bytes | pa.Table
 
 MAX_COLUMNS = 20_000
 
@@ -38,7 +38,7 @@ def stream_table(
     differ in their columns. `name` is what messages call the file. Set `parquet=False` for
     uploads: a few bytes of it can unpack to any size.
     """
-    name = name or ("the table" if isinstance(source, bytes) else str(source))
+    name = name or source_name(source, "the table")
     origin = TableFile(name, partial(stream_table, source, expect=expect, name=name))
     try:
         for cells, rows in _pieces(rereadable(source), expect, name, parquet):
@@ -61,21 +61,27 @@ def read_table(source: Source, *, expect: Collection[str] = (), name: str | None
     return replace(pieces[0], cells=pa.concat_batches(batches), rows=rows)
 
 
+def source_name(source: Source, otherwise: str) -> str:
+    return str(source) if isinstance(source, Path) else otherwise
+
+
 def rereadable(source: Source) -> Source:
     """The source itself or, for a pipe, all that it holds."""
-    if isinstance(source, bytes) or source.is_file():
+    if not isinstance(source, Path) or source.is_file():
         return source
     if source.is_dir() or not source.exists():
         raise BadInput(f"there is no file {source}")
     return source.read_bytes()
 
 
-def _open(source: Source) -> pa.NativeFile:
+def _open(source: Path | bytes) -> pa.NativeFile:
     """Arrow decompresses a file whose name ends in .gz, .bz2, .lz4 or .zst."""
     return open_bytes(source) if isinstance(source, bytes) else pa.input_stream(source)
 
 
 def _pieces(source: Source, expect: Collection[str], name: str, parquet: bool) -> Iterator[Piece]:
+    if not isinstance(source, Path | bytes):
+        return _arrow_pieces(source.schema, source.to_batches(_rows_at_once(source.schema)))
     with _open(source) as file:
         head = file.read(BLOCK_BYTES)
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -111,9 +117,18 @@ def _read_parquet(file: pa.NativeFile) -> Iterator[Piece]:
     import pyarrow.parquet
 
     parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16)
-    yield _flat(pa.RecordBatch.from_pylist([], parquet.schema_arrow)), np.arange(0)
-    row, size = 1, max(4 * CELLS_AT_ONCE // max(len(parquet.schema_arrow), 1), 1_000)
-    for batch in parquet.iter_batches(size, use_threads=False):
+    schema = parquet.schema_arrow
+    return _arrow_pieces(schema, parquet.iter_batches(_rows_at_once(schema), use_threads=False))
+
+
+def _rows_at_once(schema: pa.Schema) -> int:
+    return max(4 * CELLS_AT_ONCE // max(len(schema), 1), 1_000)
+
+
+def _arrow_pieces(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Piece]:
+    yield _flat(pa.RecordBatch.from_pylist([], schema)), np.arange(0)
+    row = 1
+    for batch in batches:
         yield _flat(batch), np.arange(row, row + len(batch))
         row += len(batch)
 

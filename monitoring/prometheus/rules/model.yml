@@ -163,10 +163,15 @@ groups:
           summary: The classes' shares have moved.
           description: >-
             {{ $of := printf "job=%q,model=%q,version=%q" $labels.job $labels.model $labels.version -}}
+            {{ if $labels.group -}}
+            The selection rate of {{ $labels.model }}:{{ $labels.version }} for
+            {{ $labels.attribute }}={{ $labels.group }} has moved from that group's own past.
+            {{- else -}}
             The class mix of {{ $labels.model }}:{{ $labels.version }} differs from its reference.
             {{- range printf "topk(1, 100 * (max by (class) (evenhand_class_ratio{%s}) - max by (class) (evenhand_reference_class_ratio{%s})))" $of $of | query }}
             {{ .Labels.class }} has gained most: {{ printf "%.0f" .Value }} points.
             {{- end }} The status page gives the cause.
+            {{- end }}
           runbook_url: docs/runbooks.md#classmixdrift
 
       - alert: GroupErrorGap
@@ -191,6 +196,28 @@ groups:
             median of the other exported groups' is {{ humanizePercentage .Value }}{{ end }}.
             {{- end }}
           runbook_url: docs/runbooks.md#grouperrorgap
+
+      - alert: SelectionRateGap
+        expr: |
+          max by (job, model, version, attribute, group) (
+            evenhand_alert_state{alert="SelectionRateGap", state="firing"}
+          ) == 1
+        for: 5m
+        keep_firing_for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: One group gets the favourable class too seldom.
+          description: >-
+            {{ $of := printf "job=%q,model=%q,version=%q,attribute=%q,group=%q" $labels.job $labels.model $labels.version $labels.attribute $labels.group -}}
+            {{ $labels.model }}:{{ $labels.version }} selects
+            {{ $labels.attribute }}={{ $labels.group }} far less often than the most favoured group.
+            {{- range printf "max(evenhand_group_selection_ratio{%s})" $of | query }}
+            Its recent selection rate is {{ humanizePercentage .Value }}
+            {{- range printf "max(evenhand_group_impact_ratio{%s,bound='estimate'})" $of | query }}, an
+            impact ratio of {{ printf "%.2f" .Value }}{{ end }}.
+            {{- end }}
+          runbook_url: docs/runbooks.md#selectionrategap
 
       - alert: AccuracyDropped
         expr: |

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput, TooLarge
-from evenhand.core.log_reader import COLUMNS, parse_log, split_versions
+from evenhand.core.log_format import LogFormat
+from evenhand.core.log_reader import parse_log, split_versions
 from evenhand.core.model_version import ModelVersion
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.events import EventsResult
@@ -45,6 +46,7 @@ def read_events(
     known: Collection[ModelVersion],
     signer: IdSigner,
     now: float,
+    log_format: LogFormat,
 ) -> tuple[list[EventBatch], EventsResult]:
     """One batch for each version. A new version has the classes of the `default` one."""
     versions = _VersionResolver(default, known)
@@ -52,15 +54,17 @@ def read_events(
     refusals: list[Refusal] = []
     refused: Counter[ModelVersion | None] = Counter()
     seen = 0
-    for table in stream_table(_on_one_line(body), expect=COLUMNS, name="the events", parquet=False):
+    for table in stream_table(
+        _on_one_line(body), expect=log_format.expected, name="the events", parquet=False
+    ):
         seen += len(table)
         for model, own in versions.split(table):
             limit = min(MAX_EVENTS, MAX_SCORES // len(model.classes)) if model else MAX_EVENTS
             if seen > limit:
                 raise TooLarge(f"send at most {limit:,} events at a time")
             if model:
-                log = parse_log(own, model.classes, aliases=model.aliases)
-                rows, good = _rows(log, own, signer, now), np.ones(len(own), np.bool_)
+                log = parse_log(own, model.classes, aliases=model.aliases, log_format=log_format)
+                rows, good = _rows(log, own, log_format, signer, now), np.ones(len(own), np.bool_)
                 good[list(own.refusals or ())] = False
                 labels = np.full(len(own), MISSING, np.int32) if log.label is None else log.label
                 parts.setdefault(model, []).append((rows[good], labels[good]))
@@ -120,19 +124,21 @@ class _VersionResolver:
         return self._known.get(named)
 
 
-def _rows(log: PredictionLog, table: Table, signer: IdSigner, now: float) -> LedgerRows:
+def _rows(
+    log: PredictionLog, table: Table, log_format: LogFormat, signer: IdSigner, now: float
+) -> LedgerRows:
     rows = LedgerRows.blank(len(log), classes=len(log.classes))
     rows.table["predicted"] = log.predicted
     rows.table["scores"] = np.nan if log.scores is None else log.scores
     rows.table["usable"] = (log.predicted != MISSING) & (True if log.usable is None else log.usable)
     rows.table["time"] = now if log.time is None else np.fmin(log.time, now)
-    if table.find("subject"):
-        subjects = table.column("subject")
+    if subject := log_format.find(table, "subject"):
+        subjects = table.column(subject)
         hashes = np.array([*map(signer.subject, subjects.values), 0], np.uint64)
         rows.table["subject"] = hashes[subjects.codes]
     for place, name in ((INPUT_ID, "input_id"), (EVENT_ID, "id")):
-        if table.find(name):
-            texts = table.texts(name)
+        if found := log_format.find(table, name):
+            texts = table.texts(found)
             long = np.array([len(text) > KEY_CHARACTERS for text in texts])
             table.refuse(long, f"its {name} has over {KEY_CHARACTERS:,} characters")
             rows.texts[:, place] = [text or None for text in texts]

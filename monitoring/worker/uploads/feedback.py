@@ -80,7 +80,7 @@ def _normalised(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _records(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
-    from evenhand.core.log_reader import prefixed
+    from evenhand.core.log_format import prefixed
     from evenhand.core.tables import stream_table
 
     for table in stream_table(body, expect=COLUMNS, name="the feedback", parquet=False):

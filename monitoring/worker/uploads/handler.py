@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import orjson
 
 from evenhand.core.errors import BadInput, TooLarge, Unavailable
+from evenhand.core.log_format import LogFormat
 from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.events import EventsResult
 from evenhand.core.schemas.feedback import FeedbackResult
@@ -39,7 +40,9 @@ class UploadHandler:
         registered: Mapping[int, Announcement],
         *,
         serving: bool,
+        log_format: LogFormat,
     ) -> None:
+        self._log_format = log_format
         self._journal = journal
         self._retention_seconds = settings.ledger_days * DAY
         self._producer = producer
@@ -80,6 +83,7 @@ class UploadHandler:
                 known=known.values(),
                 signer=IdSigner(self._producer.keyring),
                 now=now,
+                log_format=self._log_format,
             )
         except BadInput as error:
             # A sender is expected to split what is too large, and to send it again.

@@ -1,0 +1,57 @@
+"""Notes how a replay read its files, where that may make the result misleading."""
+
+import numpy as np
+
+from evenhand.core.categorical import MISSING
+from evenhand.core.log_format import LogFormat
+from evenhand.core.outcomes import Outcomes
+from evenhand.core.prediction_log import PredictionLog
+from evenhand.core.tables import Table
+
+COLUMNS_LISTED = 10
+
+
+class ColumnUse:
+    """Is shown each piece of the files, and remembers what was not used or had to be assumed."""
+
+    def __init__(self, log_format: LogFormat) -> None:
+        self._format = log_format
+        self._unused: dict[str, None] = {}
+        self._in_the_log: set[str] = set()
+        self._contradicted = False
+        self.decided_by_score = False
+        """Whether any row had scores and no prediction."""
+
+    def see(self, table: Table, *, is_log: bool) -> None:
+        predicted = self._format.find(table, "predicted")
+        self.decided_by_score |= bool(len(table)) and (not predicted or table.is_blank(predicted))
+        if is_log:
+            self._in_the_log |= {name for name in self._format.named if table.find(name)}
+            if len(self._unused) < COLUMNS_LISTED:
+                self._unused.update(dict.fromkeys(self._format.unused_columns(table)))
+
+    def see_decisions(self, table: Table, log: PredictionLog, outcomes: Outcomes) -> None:
+        """Check a threshold against the predictions that the log has."""
+        if outcomes.threshold and self._format.find(table, "predicted"):
+            if log.scores is None:
+                self._contradicted = True
+                return
+            given = (log.predicted != MISSING) & ~np.isnan(log.scores[:, 0])
+            differs = outcomes.decide(log.scores, log.classes) != log.predicted
+            self._contradicted |= bool((given & differs).any())
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._contradicted:
+            notes.append(
+                "The log has predictions, and they do not all follow from --threshold and its"
+                " scores. The predictions were used."
+            )
+        if absent := [name for name in self._format.named if name not in self._in_the_log]:
+            notes.append(f"Only the reference has the columns {', '.join(absent)}.")
+        if self._unused:
+            notes.append(
+                f"Columns that were not used: {', '.join(list(self._unused)[:COLUMNS_LISTED])}."
+                " Name the truth with --column label=NAME, and groups with --groups."
+            )
+        return notes
