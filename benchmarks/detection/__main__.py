@@ -12,10 +12,11 @@ from pathlib import Path
 
 from benchmarks.detection import claims, models
 from benchmarks.detection.delays import check, delays
+from benchmarks.detection.fairness import fairness
 from benchmarks.detection.peers import Evidently
 from harness.paths import DATA
 
-PARTS = ("silence", "delay", "further", "collapse", "labels", "gaps", "past")
+PARTS = ("silence", "delay", "further", "collapse", "labels", "gaps", "fairness", "past")
 
 
 def main() -> None:
@@ -43,6 +44,8 @@ def main() -> None:
                 lines = delays([models.samples(logs)], given.runs, evidently)
             elif part == "further":
                 lines = delays(models.further(logs, given.data), given.runs, None)
+            elif part == "fairness":
+                lines = fairness(given.data, given.runs)
             else:
                 lines = getattr(claims, part)(logs, given.runs)
             for line in lines:

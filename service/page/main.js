@@ -3,6 +3,7 @@ import { byId, fill, html } from "./dom.js";
 import { clock, duration, versionName } from "./format.js";
 import { groupErrors } from "./groups.js";
 import { classMix } from "./mix.js";
+import { outcomeNote, selectionRates } from "./selection.js";
 import { ask, hasToken, keepToken } from "./server.js";
 import { tiles } from "./tiles.js";
 import { offerTrial } from "./trial.js";
@@ -48,6 +49,12 @@ function show(status) {
   byId("version").disabled = names.length < 2;
   fill("tiles", tiles(model));
   fill("mix", classMix(model));
+  const { outcomes } = model.figures;
+  byId("selection-card").hidden = !outcomes.selected;
+  if (outcomes.selected) {
+    fill("outcomes", outcomeNote(outcomes));
+    fill("selection", selectionRates(model));
+  }
   fill("groups", groupErrors(model));
   fill("confusion", confusionMatrix(model));
 }

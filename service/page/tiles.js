@@ -6,6 +6,27 @@ export function tiles(model) {
   const { accuracy, worst_recall: worst, label_coverage: coverage } = figures;
   const against = (share) => share != null && `reference ${percent(share)}`;
   const unlabelled = "needs labels";
+  const { positive } = figures.outcomes;
+  const recalls = () => [
+    tile("Balanced accuracy", share(figures.balanced_accuracy), [
+      accuracy ? "all classes alike" : unlabelled,
+      against(reference.balanced_accuracy),
+    ]),
+    tile("Worst recall", share(worst?.estimate), [
+      worst ? `${figures.worst_class}, ${interval(worst)}` : unlabelled,
+      worst && against(own(reference.recall, figures.worst_class)),
+    ]),
+  ];
+  const errorsByKind = () =>
+    [
+      ["False positives", figures.false_positive_rate, model.classes.find((name) => name !== positive)],
+      ["False negatives", figures.false_negative_rate, positive],
+    ].map(([name, rate, truth]) =>
+      tile(name, share(rate?.estimate), [
+        rate ? `${interval(rate)} of ${counted(rate.rows, "label")}` : unlabelled,
+        own(reference.recall, truth) != null && against(1 - reference.recall[truth]),
+      ]),
+    );
   return [
     tile("Predictions", count(model.predictions), [
       model.last_prediction ? `last at ${clock(model.last_prediction)}` : "none yet",
@@ -21,14 +42,7 @@ export function tiles(model) {
       accuracy ? `${interval(accuracy)} on ${counted(accuracy.rows, "label")}` : unlabelled,
       against(reference.accuracy),
     ]),
-    tile("Balanced accuracy", share(figures.balanced_accuracy), [
-      accuracy ? "all classes alike" : unlabelled,
-      against(reference.balanced_accuracy),
-    ]),
-    tile("Worst recall", share(worst?.estimate), [
-      worst ? `${figures.worst_class}, ${interval(worst)}` : unlabelled,
-      worst && against(own(reference.recall, figures.worst_class)),
-    ]),
+    positive ? errorsByKind() : recalls(),
     tile("Accuracy, estimated", share(model.estimated_accuracy), [
       model.estimated_loss && lost(model.estimated_loss),
       estimateNote(model),

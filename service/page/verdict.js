@@ -10,6 +10,7 @@ const CHECKS = {
   InputsUnusable: "Inputs",
   MonitoringIncomplete: "Coverage",
   GroupErrorGap: "Group gap",
+  SelectionRateGap: "Selection rates",
   AccuracyDropped: "Accuracy",
   ClassRecallLow: "Recall",
 };
@@ -18,6 +19,7 @@ const ALERT_HEADLINES = {
   ModelDegraded: "The model may have lost accuracy",
   GroupDrift: "A group may have lost accuracy",
   GroupErrorGap: "The model does worse for a group",
+  SelectionRateGap: "A group gets the favourable class too seldom",
   AccuracyDropped: "Labels show that accuracy is too low",
   ClassRecallLow: "Labels show that a class is being missed",
   InputsUnusable: "Too many inputs are unusable",
@@ -113,6 +115,9 @@ function alertRow(alert, status) {
 // A check is as bad as its worst group, but ok only if all traffic together is.
 function check(name, model) {
   const states = model.states.filter((each) => each.alert === name);
+  const { favourable, selected } = model.figures.outcomes;
+  const isOff = name === "SelectionRateGap" && !favourable;
+  if (isOff && !selected) return null;
   const overall = states.find((each) => !each.group) ?? states.find((each) => each.state === "ok");
   const firing = states.some((each) => each.state === "firing");
   const state = firing ? "firing" : (overall ?? states[0])?.state ?? "insufficient";
@@ -121,6 +126,6 @@ function check(name, model) {
     "li",
     { "data-tone": tone, title: name },
     html("span", { class: "mark", "aria-hidden": true }),
-    html("span", {}, CHECKS[name], " ", html("small", {}, STATES[state])),
+    html("span", {}, CHECKS[name], " ", html("small", {}, isOff ? "not judged" : STATES[state])),
   );
 }

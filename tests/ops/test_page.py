@@ -15,6 +15,8 @@ from evenhand.core.schemas.alerts import SEVERITIES
 from evenhand.demo.scenes import SCENES, SITES, sample_captures
 from evenhand.demo.sources import Recording
 from evenhand.service.bento.welcome import SAMPLE
+from harness.decisions import selections
+from harness.logs import write_log
 from harness.programs import installed
 from harness.servers import serve, wait_for
 
@@ -227,3 +229,20 @@ def test_names_stay_text_and_each_version_has_its_own_figures(browser, tmp_path)
             page.get_by_label("Model version").select_option("<b>m</b>:2")
             expect(page.locator("#tiles .value").first).to_have_text("7")
             expect(page.locator("#verdict")).to_contain_text(MARKUP)
+
+
+def test_a_yes_no_model_shows_its_selection_rates_and_kinds_of_error(browser, tmp_path):
+    random = np.random.default_rng(0)
+    reference, log = (selections(rows, random, [0.3, 0.06]) for rows in (1000, 3000))
+    write_log(reference, tmp_path / "reference.csv")
+    write_log(log, tmp_path / "log.csv")
+    options = "--reference", tmp_path / "reference.csv", "--favourable", "yes"
+    with serve(tmp_path, command="monitor", options=options) as server:
+        server.http.post("/events", content=(tmp_path / "log.csv").read_bytes()).raise_for_status()
+        with visit(browser, server, width=390) as page:
+            expect(page.locator("#headline")).to_contain_text("favourable class too seldom")
+            expect(page.locator("#selection tr[data-tone=warning]")).to_contain_text(["a1"])
+            expect(page.locator("#selection")).to_contain_text("1.00 most favoured")
+            expect(page.locator("#tiles")).to_contain_text("False negatives")
+            expect(page.locator("#outcomes")).to_contain_text("0.5, as no threshold is set")
+            assert not overflows(page)

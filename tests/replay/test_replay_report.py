@@ -4,8 +4,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from evenhand.core.errors import BadInput
+from evenhand.core.reports.rendering import write_page
 from evenhand.monitoring.replay import replay
-from evenhand.monitoring.replay.report import write_replay
+from evenhand.monitoring.replay.report import replay_page
 from harness.programs import installed
 from tests.replay.traffic import as_csv, traffic
 
@@ -23,7 +24,7 @@ def browser():
 def shown(browser, tmp_path):
     def show(log, reference):
         path, result = tmp_path / "report.html", replay(as_csv(log), as_csv(reference))
-        write_replay(path, result, log=MARKUP, reference="reference.csv")
+        write_page(path, replay_page(result, log=MARKUP, reference="reference.csv"))
         page, loaded = browser.new_page(viewport={"width": 400, "height": 800}), []
         page.on("request", lambda request: loaded.append(request.url))
         page.goto(path.as_uri())
@@ -62,4 +63,4 @@ def test_many_classes_share_one_band(shown):
 def test_a_report_that_cannot_be_written_is_bad_input(tmp_path):
     log = as_csv(traffic(5, seed=0))
     with pytest.raises(BadInput, match="cannot be written"):
-        write_replay(tmp_path, replay(log, log), log="a", reference="b")
+        write_page(tmp_path, replay_page(replay(log, log), log="a", reference="b"))

@@ -53,7 +53,7 @@ def calibrate(logits: NDArray[np.float32], labels: NDArray[np.int32]) -> Calibra
         total = -(targets * log_scores).sum() + pull @ excess**2 + precisions @ parameters**2 / 2
         return float(total), (gradient + precisions * parameters) * np.tile(known, 2)
 
-    start, options = np.zeros(2 * classes), {"maxiter": MAX_STEPS}
+    start, options = np.zeros(2 * classes), {"maxiter": MAX_STEPS, "ftol": 1e-7}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     return Calibration(
         temperature=temperature,

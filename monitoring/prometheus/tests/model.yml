@@ -148,6 +148,44 @@ tests:
                 faces:1 does worse for site=dock, overall or in one class. Its recent error rate is
                 54%, and the median of the other exported groups' is 34%.
 
+  - name: A group that is seldom selected
+    interval: 10s
+    input_series:
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="loans", version="1", alert="SelectionRateGap", state="firing", attribute="sex", group="female"}
+        values: 1x40
+      - series: evenhand_group_selection_ratio{job="evenhand", instance="a", model="loans", version="1", attribute="sex", group="female"}
+        values: 0.048x40
+      - series: evenhand_group_impact_ratio{job="evenhand", instance="a", model="loans", version="1", attribute="sex", group="female", bound="estimate"}
+        values: 0.222x40
+    alert_rule_test:
+      - {eval_time: 4m50s, alertname: SelectionRateGap, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SelectionRateGap
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evenhand, model: loans, version: "1", attribute: sex, group: female}
+            exp_annotations:
+              summary: One group gets the favourable class too seldom.
+              runbook_url: docs/runbooks.md#selectionrategap
+              description: >-
+                loans:1 selects sex=female far less often than the most favoured group. Its recent
+                selection rate is 4.8%, an impact ratio of 0.22.
+
+  - name: A group whose selection rate has moved
+    interval: 10s
+    input_series:
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="loans", version="1", alert="ClassMixDrift", state="firing", attribute="sex", group="male"}
+        values: 1x100
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: ClassMixDrift
+        exp_alerts:
+          - exp_labels: {severity: info, job: evenhand, model: loans, version: "1", attribute: sex, group: male}
+            exp_annotations:
+              summary: The classes' shares have moved.
+              runbook_url: docs/runbooks.md#classmixdrift
+              description: >-
+                The selection rate of loans:1 for sex=male has moved from that group's own past.
+
   - name: A fall in accuracy
     interval: 10s
     input_series:
