@@ -45,6 +45,8 @@ MAX_SHARE = 0.75
 """A group with more of the traffic has too few others to be compared with."""
 OTHERS_SHARE = 0.5
 """The others have not moved while they lose under this share of what the group loses."""
+OTHERS_ERRORS = 3.0
+"""For a selection rate, that must hold by this many standard errors on each side."""
 FROZEN = "every row has only repeated one input, as a frozen camera or an uptime check does."
 LEFT_ROWS = 256
 """A group has lost its traffic when this many of its rows should have come by now."""
@@ -311,9 +313,12 @@ class GroupStreamDetector(StreamDetector):
             first, last, share = self._spans(windows[moved])
             now, then = (of[:, code] for of in self._overall.shares_between(first, last))
             own = (rate - usual)[moved]
-            others = (now - then - share * own) / np.maximum(then - share * usual[moved], 1e-9)
-            alone = others * usual[moved] / own < OTHERS_SHARE
-            strength[moved] *= alone & (share <= MAX_SHARE)
+            # The others' change in the same direction, as a part of all traffic, at its largest.
+            others = np.sign(own) * (now - then - share * own)
+            others += OTHERS_ERRORS * np.sqrt(then * (1 - share) / np.maximum(last - first, 1))
+            at_least = np.abs(own) - OTHERS_ERRORS * np.sqrt((rate / rows.clip(1))[moved])
+            allowed = OTHERS_SHARE * at_least * (then - share * usual[moved])
+            strength[moved] *= (others * usual[moved] <= allowed) & (share <= MAX_SHARE)
         return ScanResult(
             strength,
             lambda at: Explanation(

@@ -29,10 +29,7 @@ def serve_model(model: str, *, host: str, port: int, announce: Announce, **optio
 
     `options` are settings, which reach the workers through the environment.
     """
-    for name, value in options.items():
-        if value is not None:
-            os.environ[f"EVENHAND_{name.upper()}"] = str(value)
-    outcomes = load_settings().outcomes
+    outcomes = load_settings(**options).outcomes
     if model != "faces" or outcomes != NO_OUTCOMES:
         from evenhand.service.inputs.decoders import decoder_for
         from evenhand.service.model import store
@@ -42,6 +39,9 @@ def serve_model(model: str, *, host: str, port: int, announce: Announce, **optio
         model = manifest.tag
     with _listen(host, port) as probe:
         address, port = probe.getsockname()[:2]
+    for name, value in options.items():
+        if value is not None:
+            os.environ[f"EVENHAND_{name.upper()}"] = str(value)
 
     from evenhand.service import bentoml_internals
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -177,3 +178,16 @@ def test_it_works_beside_the_callers_own_modules_of_the_same_names(server, tmp_p
     )
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert ran.stdout == b"faces\n", ran.stderr
+
+
+def test_data_frames_and_timestamps_are_sent_as_they_are(server):
+    times = pd.date_range(end=pd.Timestamp.now("Europe/Paris"), periods=3, freq="s")
+    ids, sites = ["f0", "f1", "f2"], pd.Categorical(["frames", None, "frames"])
+    frame = pd.DataFrame({"id": ids, "time": times, "predicted": "sad", "group_kind": sites})
+    with Client(server.url, token=TOKEN) as client:
+        assert client.events(frame).accepted == 3
+        records = frame.assign(id=["g0", "g1", "g2"], time=[times[0], pd.NaT, times[2]])
+        assert client.events(records.to_dict("records")).accepted == 3
+        wait_for(lambda: "frames" in groups_of(client, "kind"))
+        labels = pd.DataFrame({"label": "sad"}, index=pd.Index(ids, name="id"))
+        assert client.feedback_batch(labels).accepted == 3

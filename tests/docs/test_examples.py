@@ -44,10 +44,21 @@ def log(seed):
     return "\n".join(["label,score_cat,score_dog", *rows])
 
 
+def incomes(seed):
+    random = np.random.default_rng(seed)
+    rows = [
+        f"{random.choice(['F', 'M'])},A,{p:.3f},{'high' if random.random() < p else 'low'}"
+        for p in random.beta(1, 6, 1000)
+    ]
+    return "\n".join(["sex,race,probability,income", *rows])
+
+
 def send_healthy_traffic(server):
     reference = store.find("faces").reference()
     names = [f"score_{name}" for name in reference.classes]
     rows = [dict(zip(names, row, strict=True)) for row in reference.scores.tolist()]
+    for row, code in zip(rows, reference.predicted, strict=True):
+        row["predicted"] = reference.classes[code]
     assert server.http.post("/events", json=rows).json()["accepted"] == len(rows)
     wait_for(lambda: server.total("evenhand_predictions_total") == len(rows))
 
@@ -57,6 +68,7 @@ def send_healthy_traffic(server):
 def test_the_examples_work(page, tmp_path):
     files = class_files([30, 30, 30], prefix="photos/")
     files |= {"face.jpg": SAMPLE.read_bytes(), "today.csv": log(0), "validation.csv": log(1)}
+    files |= {"incomes.csv": incomes(0), "incomes_validation.csv": incomes(1)}
     write(tmp_path, files | {".curlrc": "fail-with-body\nsilent\nshow-error\n"})
     env = environment(tmp_path, {"CURL_HOME": tmp_path, "PATH": f"{BIN}:{os.environ['PATH']}"})
 

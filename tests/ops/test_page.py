@@ -102,7 +102,7 @@ def test_it_follows_a_collapse_with_the_servers_own_figures(browser, server):
             100 * wrong[docked].mean(), abs=0.5
         )
         expect(page.locator("#tiles")).to_contain_text(re.compile(r"points? lost \(0 to \d+\)"))
-        assert page.locator("#checks li").count() == len(SEVERITIES)
+        assert page.locator("#checks li").count() == len(SEVERITIES.keys() - {"SelectionRateGap"})
         recalled = f"{(happy & ~wrong).sum()} of {happy.sum()} happy taken for happy"
         expect(page.get_by_title(recalled)).to_be_visible()
 
@@ -131,7 +131,9 @@ def test_each_alert_has_a_headline_of_its_own(browser, server):
             page.reload()
             expect(page.locator("#sentence")).to_have_text(name)
             headlines[name] = page.inner_text("#headline")
-    assert len(set(headlines.values()) - set(SEVERITIES)) == len(SEVERITIES)
+    assert len(set(headlines.values()) - set(SEVERITIES)) == len(
+        SEVERITIES.keys() - {"SelectionRateGap"}
+    )
     assert headlines["OutputDrift"] == "The outputs have changed"
 
 

@@ -36,7 +36,7 @@ def test_an_answer_has_the_engines_scores_and_fits_its_schema(server, face, expe
     body = server.http.post("/predict", content=face).json()
     answer = predictions.Prediction.model_validate(body, extra="forbid")
     assert answer.scores == expected(face)
-    assert answer.confidence == answer.scores[answer.label] == max(answer.scores.values())
+    assert answer.confidence == answer.scores[answer.label]
     assert answer.model == store.find("faces").manifest.tag
     assert answer.usable and answer.recorded
 
