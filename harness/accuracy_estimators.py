@@ -7,7 +7,7 @@ from evenhand.core.prediction_log import PredictionLog
 
 
 def mean_confidence(log: PredictionLog) -> float:
-    return float(log.scores.max(axis=1).mean())
+    return float(log.scores[np.arange(len(log)), log.predicted].mean())
 
 
 def cot(reference: PredictionLog, log: PredictionLog) -> float:

@@ -77,8 +77,8 @@ def faces(data: Path) -> FaultSuite:
     test = np.array([name.startswith("test") for name in names])
 
     def outputs(images, labels) -> PredictionLog:
-        scores = engine.scores(np.clip(images, 0, 255).astype(np.uint8)[..., None])
-        return from_logits(engine.classes, np.log(scores + 1e-12), labels)
+        scores, predicted = engine.predict(np.clip(images, 0, 255).astype(np.uint8)[..., None])
+        return PredictionLog(engine.classes, predicted, scores, labels.astype(np.int32))
 
     clean, rows = pixels[test].astype(np.float32), np.arange(48)[:, None]
     zoom = np.linspace(9, 38, 48).round().astype(int)

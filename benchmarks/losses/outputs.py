@@ -71,7 +71,7 @@ def answers(artefact: Artefact, files: Iterable[tuple[bytes, int]]) -> Predictio
             decoded = decode(file)
         except Unusable:
             continue
-        rows.append((engine.scores([decoded.array])[0], label, decoded.usable))
-    scores, labels, usable = map(np.array, zip(*rows, strict=True))
-    predicted = scores.argmax(axis=1).astype(np.int32)
+        scores, predicted = engine.predict([decoded.array])
+        rows.append((scores[0], predicted[0], label, decoded.usable))
+    scores, predicted, labels, usable = map(np.array, zip(*rows, strict=True))
     return PredictionLog(engine.classes, predicted, scores, labels.astype(np.int32), usable=usable)
