@@ -2,7 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
+from scipy.special import softmax
 
 from harness.servers import BIN
 from tests.formats.workspace import ANSWERS, RELEASES, Workspace
@@ -128,8 +130,15 @@ def test_a_fitted_folder_exports_to_the_same_model(workspace, release):
     workspace.run("train", *recorded["data"], "--fitted", "fitted", "--float", "--name", "again")
     old = recorded["models"]["float32"]["predictions"]
     new = workspace.model_answers("again", old)["predictions"]
+    # A new export also calibrates each class, so that part is undone before comparing.
+    (manifest,) = workspace.folder.glob("**/models/again/*/manifest.json")
+    calibration = json.loads(manifest.read_bytes())["calibration"]
+    scales = np.array(calibration["scales"])
     for file in old:
-        assert_same(old[file]["scores"], new[file]["scores"], tolerance=1e-3)
+        logs = np.log(list(new[file]["scores"].values())) - calibration["biases"]
+        logits = (logs - np.average(logs, weights=1 / scales)) / scales
+        assert softmax(logits) == pytest.approx(list(old[file]["scores"].values()), abs=1e-3)
+        assert new[file]["label"] == old[file]["label"]
 
 
 @each_release

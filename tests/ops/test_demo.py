@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from string import Template
 
 import httpx
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -19,10 +20,14 @@ from evenhand.demo.scenes import Capture
 from evenhand.demo.sources import Recording, engine_digest
 from evenhand.monitoring.grafana.boards import FOLDER, documents
 from evenhand.service.model import store
+from harness.decisions import selections
+from harness.logs import write_log
 from harness.prometheus import Prometheus, prometheus
-from harness.servers import BIN, environment, free_port, wait_for
+from harness.servers import BIN, environment, free_port, serve, wait_for
 
 BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.glob("*.json"))}
+
+OF_TWO_CLASSES = "Selection rate", "Impact ratio"
 
 
 @dataclass
@@ -89,7 +94,28 @@ def test_every_query_of_a_dashboard_gives_numbers(demo, name):
         named = all(legend <= series["metric"].keys() for series in found)
         if not (values and named) or values & {"NaN", "+Inf", "-Inf"}:
             barren.append((panel["title"], target["legendFormat"]))
-    assert not barren
+    assert [each for each in barren if each[0] not in OF_TWO_CLASSES] == []
+
+
+def test_the_panels_for_two_classes_give_numbers(tmp_path):
+    write_log(
+        log := selections(2000, np.random.default_rng(0), [0.3, 0.1]), file := tmp_path / "log"
+    )
+    options = "--reference", file, "--favourable", "yes"
+    with (
+        serve(tmp_path, command="monitor", options=options) as server,
+        prometheus(tmp_path, [server.url], speed=10) as scraper,
+    ):
+        server.http.post("/events", content=file.read_bytes()).raise_for_status()
+        wait_for(lambda: scraper.query('ALERTS{alertname="SelectionRateGap", group="a1"}'))
+        chosen, found = choices(BOARDS["fairness"], scraper), {}
+        for panel in BOARDS["fairness"]["panels"]:
+            if panel["title"] in OF_TWO_CLASSES:
+                query = Template(panel["targets"][0]["expr"]).substitute(chosen)
+                values = {s["metric"]["group"]: float(s["value"][1]) for s in scraper.query(query)}
+                found[panel["title"]] = values["a1"]
+    rates = [log.predicted[log.groups["a"].codes == code].mean() for code in (0, 1)]
+    assert found == pytest.approx({"Selection rate": rates[1], "Impact ratio": rates[1] / rates[0]})
 
 
 def test_every_rule_runs_on_the_real_metrics(demo):

@@ -131,9 +131,7 @@ def test_each_alert_has_a_headline_of_its_own(browser, server):
             page.reload()
             expect(page.locator("#sentence")).to_have_text(name)
             headlines[name] = page.inner_text("#headline")
-    assert len(set(headlines.values()) - set(SEVERITIES)) == len(
-        SEVERITIES.keys() - {"SelectionRateGap"}
-    )
+    assert len(set(headlines.values()) - set(SEVERITIES)) == len(SEVERITIES)
     assert headlines["OutputDrift"] == "The outputs have changed"
 
 
