@@ -23,7 +23,7 @@ from evenhand.monitoring.detection.schedule import ScanWindows, power_of_two
 MIN_CELLS = 128
 """Even a few groups are tested only every 64 rows, as a gap takes hundreds to show."""
 CROSSING_SPACING, CROSSING_OVERLAP = 4, 4
-"""There are many pairs of attributes, so each is tested less often than an attribute."""
+"""A pair of attributes is tested less often than one, and the more pairs there are the less."""
 
 
 class GroupComparison(ABC):
@@ -90,7 +90,7 @@ class GroupComparison(ABC):
         cells = max(power_of_two(len(split) - 1), 2) * self._strata
         schedule = history_schedule(max(cells, MIN_CELLS), self._tolerances)
         if split.is_crossing:
-            cells = max(CROSSING_SPACING * cells, MIN_CELLS)
+            cells = max(CROSSING_SPACING * cells, MIN_CELLS) * power_of_two(split.searched / 2)
             schedule = history_schedule(cells, self._tolerances, overlap=CROSSING_OVERLAP)
         windows = schedule.between(before, history.count)
         if not len(windows := windows.bonferroni(2 * len(split) * split.searched)):

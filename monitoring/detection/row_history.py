@@ -1,5 +1,7 @@
 """The latest rows themselves, for the tests that cut them in many ways, and their schedule."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -95,12 +97,17 @@ class RowHistory:
 def history_schedule(cells: int, tolerances: Tolerances, *, overlap: int = 8) -> ScanSchedule:
     """The schedule of a test on a `RowHistory`. The more cells, the less often it runs."""
     step = min(max(16, power_of_two(cells / 2)), MAX_ROWS // 16)
+    return _schedule(step, overlap, tolerances.rows_per_false_alarm)
+
+
+@lru_cache(maxsize=64)
+def _schedule(step: int, overlap: int, rows_per_false_alarm: float) -> ScanSchedule:
     return ScanSchedule(
         step=step,
         shortest=2 * step,
         longest=MAX_ROWS,
         overlap=overlap,
-        rows_per_false_alarm=tolerances.rows_per_false_alarm,
+        rows_per_false_alarm=rows_per_false_alarm,
     )
 
 

@@ -69,6 +69,9 @@ class ScanSchedule:
 
     def between(self, before: Ints | int, after: Ints | int) -> ScanWindows:
         """The windows that fall due as each stream grows from position `before` to `after`."""
+        if isinstance(before, int) and before // self.step == after // self.step:
+            none = np.zeros(0, np.int64)
+            return ScanWindows(none, none, none, none, np.zeros(0))
         ends = ranges(before // self.step + 1, after // self.step + 1)[:, None] * self.step
         rows = ends % STREAM_SPAN
         when, which = np.nonzero(((rows & (self._strides - 1)) == 0) & (rows > self._used_after))
