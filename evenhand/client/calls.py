@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -205,9 +206,11 @@ def _rows(rows: Any) -> Any:
 
 
 def _for_json(value: Any) -> Any:
-    """For what orjson does not write: other mappings, and pandas's timestamps and empty cells."""
+    """For other mappings, decimals, and pandas's timestamps and empty cells."""
     if type(value).__name__ in ("NaTType", "NAType"):
         return None
+    if isinstance(value, Decimal):
+        return str(value)
     return value.isoformat() if isinstance(value, datetime) else dict(value)
 
 

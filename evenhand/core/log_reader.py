@@ -82,7 +82,8 @@ def named_classes(
 
 
 def has_one_score(table: Table, log_format: LogFormat) -> bool:
-    return bool(log_format.lone_score(table)) or len(log_format.score_columns(table)) == 1
+    scored = list(log_format.score_columns(table).values())
+    return bool(log_format.lone_score(table)) or (len(scored) == 1 and not table.is_blank(*scored))
 
 
 def settled(
@@ -94,9 +95,14 @@ def settled(
         if not log_format.lone_score(table):
             outcomes = outcomes.with_positive(next(iter(log_format.score_columns(table))))
         if outcomes.positive and len(classes) < 2:
-            for name in (outcomes.positive, outcomes.favourable, negative_of(outcomes.positive)):
-                if name and len(classes) < 2 and class_index(classes).find(name) == MISSING:
+            for name in (outcomes.positive, negative_of(outcomes.positive)):
+                if len(classes) < 2 and class_index(classes).find(name) == MISSING:
                     classes += (name,)
+            if outcomes.favourable and not outcomes.among(classes).favourable:
+                raise BadInput(
+                    f"--favourable {outcomes.favourable} is neither the positive class nor a label."
+                    f" If it is the other class, add --class {outcomes.favourable}"
+                )
         _score_columns(table, classes, replace(log_format, outcomes=outcomes))
     if len(classes) != 2:
         outcomes = log_format.outcomes

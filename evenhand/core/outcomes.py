@@ -1,7 +1,7 @@
 """What a model's classes mean: which is positive, from what score, and which is wanted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,11 +11,10 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.errors import BadInput
 from evenhand.core.names import class_index, name_key
 from evenhand.core.prediction_log import PredictionLog
-from evenhand.core.schemas.figures import OutcomeSummary
+from evenhand.core.schemas.figures import DEFAULT_THRESHOLD, OutcomeSummary
 
 NEGATIVES = {"1": "0", "true": "false", "yes": "no", "positive": "negative"}
 """Pairs of names that say by themselves which class is the positive one."""
-DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +66,8 @@ class Outcomes:
         selected = found.favourable or found.positive
         if two and selected is None:
             selected = log.classes[int((log.predicted == 1).sum() <= (log.predicted == 0).sum())]
-        assumed = two and found.threshold is None and _follows_highest_score(log)
-        return OutcomeSummary(
-            positive=found.positive,
-            threshold=DEFAULT_THRESHOLD if assumed else found.threshold,
-            threshold_is_default=assumed,
-            favourable=found.favourable,
-            selected=selected,
-        )
+        summary = OutcomeSummary(**asdict(found), selected=selected)
+        return summary.at_default_threshold(follows_default_threshold(log))
 
     def with_positive(self, name: str | None) -> Self:
         """With this positive class, unless it has one."""
@@ -94,8 +87,13 @@ def _positive_by_name(classes: Sequence[str]) -> str | None:
     return next((name for name, other in NEGATIVES.items() if keys == {name, other}), None)
 
 
-def _follows_highest_score(log: PredictionLog) -> bool:
-    if log.scores is None or not (answered := log.predicted != MISSING).any():
+def follows_default_threshold(log: PredictionLog) -> bool:
+    """Whether it has two classes, and each row has the one with the higher score."""
+    if (
+        len(log.classes) != 2
+        or log.scores is None
+        or not (answered := log.predicted != MISSING).any()
+    ):
         return False
     chosen = log.scores[answered, log.predicted[answered]]
     return bool(np.isfinite(chosen).any() and not (chosen < DEFAULT_THRESHOLD - 1e-6).any())

@@ -32,15 +32,15 @@ class CrowdAccuracy:
         self._reference = reference
         log = log[scored(log)].labelled()
         self._calibration_rows = log[:: len(log) * len(log.classes) // MAX_CALIBRATION_SCORES + 1]
-        self._latest = PredictionLog(log.classes, log.predicted[:0])
+        self.latest = PredictionLog(log.classes, log.predicted[:0])
 
     def add(self, log: PredictionLog) -> None:
         new = PredictionLog(log.classes, log.predicted, log.scores)[-ESTIMATE_ROWS:]
-        self._latest = concatenate([self._latest, new])[-ESTIMATE_ROWS:]
+        self.latest = concatenate([self.latest, new])[-ESTIMATE_ROWS:]
 
     def estimate(self, counts: Floats) -> float:
         """For the latest rows, which have these counts of predicted classes."""
-        log = self._latest[-int(counts.sum()) :]
+        log = self.latest[-int(counts.sum()) :]
         log = log[scored(log)]
         if min(len(log), len(self._calibration_rows)) < MIN_ROWS:
             mix = fit_mixture(counts[None], self._reference).mix[0]

@@ -1,7 +1,7 @@
 """What the detectors that compare groups with one another do alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,17 +51,13 @@ class GroupComparison(ABC):
         """For these rows of the history, twice the stratum, plus 1 for an event."""
 
     @abstractmethod
-    def _screen(self, split: GroupSplit, counts: Floats, windows: ScanWindows) -> Floats:
-        """By window and group, a strength that is at least `_test`'s.
+    def _screen(
+        self, split: GroupSplit, counts: Floats, windows: ScanWindows
+    ) -> tuple[Floats, Callable[[int, ScanWindows], ScanResult]]:
+        """The strength by window and group, and a test of one group in some of those windows.
 
         `counts` is by window, group and stratum, and then has the rows without and with the event.
         """
-
-    @abstractmethod
-    def _test(
-        self, split: GroupSplit, counts: Floats, code: int, windows: ScanWindows
-    ) -> ScanResult:
-        """For one group, in some of the windows that were counted."""
 
     def advance(self, before: int) -> Iterator[Transition]:
         """Run the tests that have fallen due since there were `before` rows."""
@@ -99,7 +95,8 @@ class GroupComparison(ABC):
         places = split.codes(history, newest) * width + self._events(newest)
         counts = history.count_cells(places, len(split) * width, windows.start, windows.end)
         counts = counts.reshape(len(windows), len(split), self._strata, 2)
-        suspects = np.flatnonzero(self._screen(split, counts, windows).max(axis=0) >= 1).tolist()
+        strength, test = self._screen(split, counts, windows)
+        suspects = np.flatnonzero(strength.max(axis=0) >= 1).tolist()
         tracked = [group for own, group in self.trackers if own == attribute]
         if not (suspects or tracked):
             return
@@ -112,5 +109,4 @@ class GroupComparison(ABC):
                 fresh = AlertTracker(self._alert, attribute, name)
                 tracker = self.trackers.setdefault((attribute, name), fresh)
                 tracker.align_hold(schedule)
-                test = partial(self._test, split, counts, code)
-                yield from tracker.advance(windows, test, schedule, history)
+                yield from tracker.advance(windows, partial(test, code), schedule, history)

@@ -1,6 +1,7 @@
 """Whether a group does worse than the rest of its attribute, at the same time and class mix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -38,19 +39,31 @@ class GroupGapDetector(GroupComparison):
         label, predicted = (self._history.codes(name, rows) for name in ("label", "predicted"))
         return np.asarray(2 * label + (label != predicted))
 
-    def _screen(self, split: GroupSplit, counts: Floats, windows: ScanWindows) -> Floats:
-        """The chi-square of a group's excess errors bounds the likelihood ratio of any test."""
+    def _screen(
+        self, split: GroupSplit, counts: Floats, windows: ScanWindows
+    ) -> tuple[Floats, Callable[[int, ScanWindows], ScanResult]]:
         wrong, rows = counts[..., 1], counts[..., 0] + counts[..., 1]
-        rest_wrong, rest_rows = split.others(wrong, 0), split.others(rows, 0)
+        rest = cache(lambda side: (split.others(rows, side), split.others(wrong, side)))
+
+        def sides(at: tuple[Ints | int, ...]) -> list[tuple[ErrorRates, ErrorRates]]:
+            return [
+                _sides(rows[at], wrong[at], *(part[at] for part in rest(side)))
+                for side in range(len(split.parts))
+            ]
+
+        # The chi-square of a group's excess errors bounds the likelihood ratio of any test.
+        rest_rows, rest_wrong = rest(0)
         rates = rest_wrong / (rest_rows + 1e-9)
         excess = np.maximum(wrong - rows * rates, 0) * (rest_rows > 0)
         bound = np.einsum("lgc,lgc->lg", excess, excess / (rows * rates * (1 - rates) + 1e-9))
         at = np.nonzero(bound > critical_value(windows.neg_log_alpha)[:, None])
         strength = np.zeros(bound.shape)
         if len(at[0]):
-            sides = _sides(rows[at], wrong[at], rest_rows[at], rest_wrong[at])
-            strength[at] = self._strength(windows[at[0]], *sides).max(axis=1)
-        return strength
+            strength[at] = self._weakest(windows[at[0]], sides(at)).max(axis=1)
+        return strength, lambda code, some: self._test(split, code, some, sides((some.index, code)))
+
+    def _weakest(self, windows: ScanWindows, sides: list[tuple[ErrorRates, ErrorRates]]) -> Floats:
+        return np.stack([self._strength(windows, *side) for side in sides]).min(axis=0)
 
     def _strength(self, windows: ScanWindows, own: ErrorRates, rest: ErrorRates) -> Floats:
         """A gap counts by its difference or, where errors are rare, by its ratio."""
@@ -64,15 +77,13 @@ class GroupGapDetector(GroupComparison):
         )
 
     def _test(
-        self, split: GroupSplit, counts: Floats, code: int, windows: ScanWindows
+        self,
+        split: GroupSplit,
+        code: int,
+        windows: ScanWindows,
+        sides: list[tuple[ErrorRates, ErrorRates]],
     ) -> ScanResult:
-        counts = counts[windows.index]
-        own = counts[:, code]
-        sides = [
-            _sides(own.sum(axis=2), own[..., 1], rest.sum(axis=2), rest[..., 1])
-            for rest in (split.others(counts, side)[:, code] for side in range(len(split.parts)))
-        ]
-        strength = np.stack([self._strength(windows, *side) for side in sides]).min(axis=0)
+        strength = self._weakest(windows, sides)
         (error, rows), (rest_error, rest_rows) = sides[0]
 
         def explain(at: int) -> Explanation:

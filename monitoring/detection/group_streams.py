@@ -215,6 +215,10 @@ class GroupStreamDetector(StreamDetector):
         self.is_source = grown(self.is_source, len(self.sums.counts))
         for stream in np.flatnonzero(~self.is_source).tolist():
             self.trackers.pop(("InputsUnusable", stream), None)  # format 1 tested every group
+        for (name, stream), tracker in list(self.trackers.items()):
+            of_class = tracker.alert and tracker.alert.class_
+            if name == "ClassMixDrift" and of_class != self._context.outcomes.selected:
+                tracker.clear(self.cadence.last(stream), tracker.earliest_start)
         keys = {name: f"floor.{name}" for name in ENDED_WITH.values()}
         self._floors = {name: state[key].copy() for name, key in keys.items() if key in state}
 

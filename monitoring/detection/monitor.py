@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand.core.group_registry import Admission, GroupRegistry
 from evenhand.core.metrics.recent import RecentFigures
-from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes, follows_default_threshold
 from evenhand.core.prediction_log import PredictionLog, section
 from evenhand.core.schemas.alerts import Alert, Loss
 from evenhand.core.schemas.status import LeftOutReason, ModelStatus
@@ -22,6 +22,7 @@ from evenhand.monitoring.detection.arrays import Floats
 from evenhand.monitoring.detection.cadence import HOUR
 from evenhand.monitoring.detection.causes import with_cause
 from evenhand.monitoring.detection.concentration import DEFAULT_TOLERANCES
+from evenhand.monitoring.detection.reference import MIN_ROWS
 from evenhand.monitoring.detection.suite import DetectorSuite
 from evenhand.monitoring.detection.verdict import PREDICTION_FAULTS, selection_caveats, verdict
 
@@ -119,6 +120,10 @@ class ModelMonitor:
 
     def status(self, present: Present | None = None) -> ModelStatus:
         suite, present, traffic = self._suite, present or Present(), self._recent.traffic()
+        if len(suite.crowd.latest) >= MIN_ROWS and follows_default_threshold(suite.crowd.latest):
+            outcomes = traffic.figures.outcomes.at_default_threshold(True)
+            figures = traffic.figures.model_copy(update={"outcomes": outcomes})
+            traffic = traffic.model_copy(update={"figures": figures})
         on = current_alerts(suite, present)
         alerts = [with_cause(alert, on, versioned=self._versioned) for alert in on]
         states = alert_states(suite, self.groups, alerts, present)

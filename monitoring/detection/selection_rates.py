@@ -5,7 +5,7 @@ under four fifths of the most favoured group's is taken as evidence of adverse i
 Guidelines on Employee Selection Procedures, 1978).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -76,9 +76,17 @@ class SelectionRateDetector(GroupComparison):
     def _events(self, rows: slice) -> Ints:
         return np.asarray(self.history.codes("predicted", rows) == self._code, np.int64)
 
-    def _screen(self, split: GroupSplit, counts: Floats, windows: ScanWindows) -> Floats:
-        own, rivals, _ = _rates(split, counts)
-        return self._strength(split, windows, own, rivals).max(axis=0)
+    def _screen(
+        self, split: GroupSplit, counts: Floats, windows: ScanWindows
+    ) -> tuple[Floats, Callable[[int, ScanWindows], ScanResult]]:
+        own, rivals, favoured = _rates(split, counts)
+
+        def test(code: int, some: ScanWindows) -> ScanResult:
+            at = some.index, code
+            rates = [(rate[at], rows[at]) for rate, rows in (own, *rivals)]
+            return self._test(split, code, some, rates, favoured[some.index])
+
+        return self._strength(split, windows, own, rivals).max(axis=0), test
 
     def _strength(
         self,
@@ -100,10 +108,15 @@ class SelectionRateDetector(GroupComparison):
         return strength.min(axis=0, keepdims=True) if split.is_crossing else strength
 
     def _test(
-        self, split: GroupSplit, counts: Floats, code: int, windows: ScanWindows
+        self,
+        split: GroupSplit,
+        code: int,
+        windows: ScanWindows,
+        rates: list[SelectionRates],
+        favoured: Ints,
     ) -> ScanResult:
-        all_own, all_rivals, favoured = _rates(split, counts[windows.index])
-        (rate, rows), *rivals = ((a[:, code], b[:, code]) for a, b in (all_own, *all_rivals))
+        """`rates` are the group's own, and then its rivals'."""
+        (rate, rows), *rivals = rates
         strength = self._strength(split, windows, (rate, rows), rivals)
 
         def explain(at: int) -> Explanation:
@@ -123,7 +136,9 @@ class SelectionRateDetector(GroupComparison):
             )
 
         def effect(_: int) -> tuple[Floats, Floats]:
-            rival, rival_rows = rivals[0] if split.is_crossing else rivals[1]
+            # In a short window a large group can be its own most favoured rival.
+            use_rest = split.is_crossing | (favoured == code)
+            rival, rival_rows = (np.where(use_rest, *pair) for pair in zip(*rivals, strict=True))
             return rival - rate, np.sqrt(1 / (rows + 1e-9) + 1 / (rival_rows + 1e-9)) / 2
 
         return ScanResult(strength.max(axis=0), explain, effect)

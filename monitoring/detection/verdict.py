@@ -6,6 +6,7 @@ from evenhand.core.tolerances import Tolerances
 
 PREDICTION_FAULTS = ("PredictionCollapse", "ModelDegraded", "GroupDrift", "InputsUnusable")
 MAX_NAMED_GROUPS = 3
+MIN_MENTIONED_ROWS = 50
 
 
 def verdict(
@@ -60,22 +61,27 @@ def selection_caveats(
     figures: Figures, states: list[AlertState], tolerances: Tolerances
 ) -> list[str]:
     """What a healthy verdict must add about selection rates: why they do not count as fair."""
-    ratios = [
-        (ratio.upper, ratio.estimate, f"{attribute}={own.least_favoured}")
-        for attribute, own in figures.attributes.items()
-        if own.least_favoured and (ratio := own.groups[own.least_favoured].impact_ratio)
-    ]
+    favourable = figures.outcomes.favourable
     judged = any(each.alert == "SelectionRateGap" and each.state == "ok" for each in states)
-    if figures.outcomes.favourable and not judged:
+    low = [
+        (ratio.upper, ratio.estimate, f"{attribute}={group}")
+        for attribute, of_attribute in figures.attributes.items()
+        for group, own in of_attribute.groups.items()
+        if (ratio := own.impact_ratio) and ratio.estimate < tolerances.impact_ratio
+        if own.predictions >= MIN_MENTIONED_ROWS or ratio.upper < tolerances.impact_ratio
+    ]
+    if low:
+        _, lowest, group = min(low)
+        found = f"The impact ratio of {group} for {figures.outcomes.selected} is {lowest:.2f}"
+        if favourable:
+            return [f"{found}, which is not yet proved to be under {tolerances.impact_ratio:g}."]
+        return [f"{found}, which is not judged, as no favourable class is set."]
+    if favourable and not judged:
         return ["There are too few predictions in groups to compare selection rates."]
-    if not ratios or min(ratios)[0] >= tolerances.impact_ratio:
-        unjudged = ratios and figures.outcomes.positive and not figures.outcomes.favourable
-        return ["Selection rates are not judged, as no favourable class is set."] * bool(unjudged)
-    _, lowest, group = min(ratios)
-    found = f"The impact ratio of {group} for {figures.outcomes.selected} is {lowest:.2f}"
-    if figures.outcomes.favourable:
-        return [f"{found}, which the test has not yet proved to be too low."]
-    return [f"{found}, which is not judged, as no favourable class is set."]
+    compared = any(own.most_favoured for own in figures.attributes.values())
+    if compared and figures.outcomes.positive and not favourable:
+        return ["Selection rates are not judged, as no favourable class is set."]
+    return []
 
 
 def _groups_affected(alerts: list[Alert]) -> str:

@@ -22,17 +22,18 @@ class ColumnUse:
         self.decided_by_score = False
         """Whether any row had scores and no prediction."""
 
-    def see(self, table: Table, *, is_log: bool) -> None:
-        predicted = self._format.find(table, "predicted")
-        self.decided_by_score |= bool(len(table)) and (not predicted or table.is_blank(predicted))
-        if is_log:
-            self._in_the_log |= {name for name in self._format.named if table.find(name)}
-            if len(self._unused) < COLUMNS_LISTED:
-                self._unused.update(dict.fromkeys(self._format.unused_columns(table)))
+    def see_log(self, table: Table) -> None:
+        self._in_the_log |= {name for name in self._format.named if table.find(name)}
+        if len(self._unused) < COLUMNS_LISTED:
+            self._unused.update(dict.fromkeys(self._format.unused_columns(table)))
 
     def see_decisions(self, table: Table, log: PredictionLog, outcomes: Outcomes) -> None:
-        """Check a threshold against the predictions that the log has."""
-        if outcomes.threshold and self._format.find(table, "predicted"):
+        """For a table and the log that was read from it."""
+        predicted = self._format.find(table, "predicted")
+        if len(log.classes) == 2 and not self.decided_by_score:
+            blank = table.column(predicted).codes == MISSING if predicted else True
+            self.decided_by_score = bool(((log.predicted != MISSING) & blank).any())
+        if outcomes.threshold and predicted:
             if log.scores is None:
                 self._contradicted = True
                 return
@@ -44,7 +45,7 @@ class ColumnUse:
         notes = []
         if self._contradicted:
             notes.append(
-                "The log has predictions, and they do not all follow from --threshold and its"
+                "A file has predictions, and they do not all follow from --threshold and its"
                 " scores. The predictions were used."
             )
         if absent := [name for name in self._format.named if name not in self._in_the_log]:

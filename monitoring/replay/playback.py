@@ -50,7 +50,8 @@ def replay(
     references = read_table(reference, expect=expect, name=source_name(reference, "the reference"))
     versions = _scan_versions(log, name, references, classes, log_format)
     reading, notes = ColumnUse(log_format), []
-    reading.see(references, is_log=False)
+    for version, (own, own_format) in versions.items():
+        reading.see_decisions(_reference_of(version, references), own, own_format.outcomes)
 
     def blocks(report: Callable[[int], object]) -> Iterator[Block]:
         rows = 0
@@ -64,7 +65,7 @@ def replay(
                 reading.see_decisions(part, parsed, own_format.outcomes)
                 yield version, parsed, rows + indices
             rows += len(table)
-            reading.see(table, is_log=True)
+            reading.see_log(table)
             report(len(table))
 
     def play(source: Iterable[Block]) -> list[VersionReplayer]:
@@ -139,7 +140,7 @@ def _scan_versions(
                     raise TooLarge(f"{name} has over {MAX_VERSIONS} model versions")
                 own = _reference_of(version, references)
                 known = named_classes(own, log_format, known=classes, labels=True)
-                found[version] = [own, part.take(np.arange(1))], known
+                found[version] = [own, part], known
             tables, known = found[version]
             found[version] = tables, named_classes(part, log_format, known=known)
         scored = log_format.score_columns(table) or has_one_score(table, log_format)

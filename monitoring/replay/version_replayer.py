@@ -10,7 +10,7 @@ from evenhand.core.groups import OTHER
 from evenhand.core.metrics.summary import summarise
 from evenhand.core.metrics.tally import Tally
 from evenhand.core.metrics.timeline import Timeline
-from evenhand.core.outcomes import DEFAULT_THRESHOLD, NO_OUTCOMES, Outcomes
+from evenhand.core.outcomes import NO_OUTCOMES, Outcomes
 from evenhand.core.prediction_log import PredictionLog, concatenate
 from evenhand.core.schemas.alerts import Alert
 from evenhand.core.tolerances import Tolerances
@@ -88,14 +88,8 @@ class VersionReplayer:
         """`by_default` says that some rows had no prediction, so their scores decided."""
         self._add_to_tally()
         status = self._monitor.status()
-        outcomes = status.figures.outcomes
-        if len(status.classes) == 2 and (
-            outcomes.threshold is None or outcomes.threshold_is_default
-        ):
-            threshold = DEFAULT_THRESHOLD if by_default else None
-            outcomes = outcomes.model_copy(
-                update={"threshold": threshold, "threshold_is_default": by_default}
-            )
+        two = len(status.classes) == 2
+        outcomes = status.figures.outcomes.at_default_threshold(two and by_default)
         return ReplayedVersion(
             model=self._model,
             version=self._version,

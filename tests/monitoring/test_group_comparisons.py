@@ -13,7 +13,7 @@ from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.monitor import ModelMonitor
 from evenhand.monitoring.detection.proportions import kl_divergence, likelihood_ratio_of_factor
 from harness.decisions import decisions, one_cell, selections
-from harness.streams import timed, unscored
+from harness.streams import blend, timed, unscored
 
 YES = Outcomes(favourable="yes")
 
@@ -171,3 +171,42 @@ def test_a_crossings_alert_ends_when_its_gap_does(random):
     assert "a&b=a1&b2" in named(monitor.play(log), "GroupErrorGap")
     monitor.play(unscored(decisions(40_000, random)))
     assert monitor.status().alerts == []
+
+
+@pytest.mark.parametrize(("share", "rates"), [(0.03, [0.1, 0.7]), (0.01, [0, 0.5])])
+def test_a_small_favoured_group_keeps_the_alert_on_and_is_the_yardstick(share, rates, random):
+    pool = unscored(selections(20_000, random, rates))
+    log = blend(*(pool[pool.groups["a"].codes == code] for code in (0, 1)), share, 60_000, random)
+    log = replace(log, groups={"a": log.groups["a"]})
+    monitor = watching(log)
+    assert named(monitor.observe(log), "SelectionRateGap") == ["a=a0"]
+    status = monitor.status()
+    assert named(status.alerts, "SelectionRateGap") == ["a=a0"]
+    assert status.figures.attributes["a"].groups["a0"].impact_ratio.estimate < 0.25
+
+
+def test_a_low_ratio_that_is_not_yet_proved_is_in_the_verdict(random):
+    log = selections(500, random, [0.3, 0.15])
+    monitor = watching(log)
+    assert monitor.observe(log) == []
+    assert "which is not yet proved to be under 0.8" in monitor.status().verdict
+
+
+def test_a_groups_drift_ends_with_the_favourable_class_that_it_was_of(random):
+    log = concatenate([selections(12_000, random, [0.2, rate, 0.2]) for rate in (0.4, 0.2)])
+    log = replace(unscored(log), classes=("no", "yes", "maybe"))
+    monitor = watching(log)
+    assert named(monitor.observe(log), "ClassMixDrift") == ["a=a1"]
+    for outcomes, left in ((YES, ["a=a1"]), (NO_OUTCOMES, [])):
+        restored = watching(log, outcomes, state=monitor.state())
+        assert named(restored.status().alerts, "ClassMixDrift") == left
+
+
+def test_the_status_says_when_rows_are_judged_at_another_threshold_than_the_reference(random):
+    log = decisions(3000, random)
+    reference = replace(log, predicted=(log.scores[:, 1] >= 0.3).astype(np.int32))
+    monitor = ModelMonitor(reference)
+    monitor.observe(reference)
+    assert not monitor.status().figures.outcomes.threshold_is_default
+    monitor.observe(log)
+    assert monitor.status().figures.outcomes.threshold_is_default

@@ -81,7 +81,12 @@ def test_one_score_is_read_with_its_threshold(names, score, options):
 def test_a_threshold_that_was_assumed_is_said_wherever_the_result_is_read():
     log = frame(score="score_high").assign(score_low=lambda f: 1 - f.score_high)
     decided = log.assign(predicted=np.where(log.score_high >= 0.2, "high", "low"))
-    for pair in ((log, log), (log, decided), (decided, log)):
+    for pair in (
+        (log, log),
+        (log, decided),
+        (decided, log),
+        (decided.assign(predicted=decided.predicted[:5]), decided),
+    ):
         result = evenhand.replay(*pair)
         assert result.models[0].figures.outcomes.threshold_is_default
         assert all("from a score of 0.5" in text for text in (str(result), result.html()))
@@ -139,3 +144,30 @@ def test_the_function_gives_the_commands_result_for_any_kind_of_table(tmp_path):
         assert result.model_dump(mode="json", by_alias=True) == json.loads(printed.stdout)
     assert result._repr_html_().startswith("<iframe sandbox")
     assert "Impact ratio" in result._repr_html_()
+
+
+def test_a_misspelt_favourable_class_does_not_become_the_other_one():
+    log = frame().drop(columns="label")
+    with pytest.raises(evenhand.BadInput, match="add --class hihg"):
+        figures_of(log, positive="high", favourable="hihg")
+    assert figures_of(log, positive="high", favourable="low", classes=["low"]).outcomes.favourable
+
+
+@pytest.mark.parametrize("column", ["score_note", "score_high"])
+def test_an_empty_score_column_names_no_positive_class(column):
+    log = frame()[["label"]].assign(predicted=lambda f: f.label, **{column: ""})
+    assert figures_of(log).outcomes.positive is None
+
+
+def test_bands_and_periods_are_groups_by_their_names():
+    log = frame().assign(
+        age=pd.cut([20, 50] * 1000, [0, 30, 90]),
+        month=pd.PeriodIndex(["2026-06", "2026-07"] * 1000, freq="M"),
+    )
+    found = figures_of(log, positive="high", groups="age,month").attributes
+    assert [*found["age"].groups, *found["month"].groups] == [
+        "(0, 30]",
+        "(30, 90]",
+        "2026-06",
+        "2026-07",
+    ]

@@ -9,7 +9,7 @@ from evenhand.core.prediction_log import UNKNOWN
 from evenhand.core.schemas.figures import OutcomeSummary, Rate, Ratio
 
 MIN_FAVOURED_ROWS = 100
-"""A smaller group is the most favoured only if no group is this large, as its rate is noise."""
+"""A smaller group's rate is noise, so it is the most favoured only with the best lower bound."""
 
 
 def outcome_figures(
@@ -53,7 +53,8 @@ def impact_ratios(selection: Mapping[str, Rate]) -> tuple[dict[str, Ratio], str 
     if len(selection) < 2:
         return {}, None
     large = [group for group, rate in selection.items() if rate.rows >= MIN_FAVOURED_ROWS]
-    most = max(large or selection, key=lambda group: selection[group].estimate)
+    best_proved = max(selection, key=lambda group: selection[group].lower)
+    most = max([*large, best_proved], key=lambda group: selection[group].estimate)
     if not (top := selection[most]).estimate:
         return {}, None
     ratios = {

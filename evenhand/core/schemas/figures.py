@@ -1,12 +1,13 @@
 """The figures as they appear in JSON. One that has no rows behind it is None, never zero."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from evenhand.core.schemas.base import Answer, OpenEnum
 
 GapFigure = Literal["error", "share", "recall", "false_positive_rate", "false_negative_rate"]
+DEFAULT_THRESHOLD = 0.5
 FIGURE_WORDS = {
     "error": "error rate",
     "share": "share",
@@ -45,6 +46,13 @@ class OutcomeSummary(Answer):
         description="The class of the selection rates: the favourable one, else the positive one,"
         " else the rarer of two.",
     )
+
+    def at_default_threshold(self, decided: bool) -> Self:
+        """Given whether 0.5 has decided any rows. A threshold that was set stays."""
+        if self.threshold is not None and not self.threshold_is_default:
+            return self
+        threshold = DEFAULT_THRESHOLD if decided else None
+        return self.model_copy(update={"threshold": threshold, "threshold_is_default": decided})
 
     def __str__(self) -> str:
         chosen = f"The positive class, {self.positive}, is" if self.positive else "A class is"
