@@ -24,7 +24,15 @@ def as_arrow(frame: DataFrame) -> "pa.Table":
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         cause = "; ".join(map(str, error.args))
         raise BadInput(f"the data frame cannot be read: {cause}") from None
-    return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
+    table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        """Most of Arrow's functions do not take the string views that Polars gives."""
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type))
+        return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+    return table.cast(pa.schema([(field.name, plain(field.type)) for field in table.schema]))
 
 
 def _with_plain_columns(frame: Any) -> Any:

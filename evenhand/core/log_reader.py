@@ -241,7 +241,10 @@ def _score_columns(table: Table, classes: Sequence[str], log_format: LogFormat) 
             f"{table.origin.name} has one score, {lone}, for {len(classes):,} classes"
             f" ({_listed(classes)}); give `score_<class>` for each, or `predicted`"
         )
-    if not (positive := log_format.outcomes.checked(classes, table.origin.name).positive):
+    outcomes = log_format.outcomes
+    if outcomes.positive:
+        outcomes.checked(classes, table.origin.name)
+    if not (positive := outcomes.among(classes).positive):
         choices = f" ({_listed(classes)})" * bool(classes)
         raise BadInput(
             f"{table.origin.name}: say with --positive which class {lone} is the score of{choices},"
@@ -275,7 +278,10 @@ def _scores(
         (code,), (spelt,) = taken, columns.values()
         table.refuse(
             (given[code] < 0) | (given[code] > 1),
-            lambda row: f"{spelt} is {table.quote(spelt, row)}, which is no probability (0 to 1)",
+            lambda row: (
+                f"{spelt} is {table.quote(spelt, row)}, which is no probability (0 to 1);"
+                " for another scale, give `predicted`"
+            ),
         )
         given[1 - code] = 1 - given[code]
     blank = np.isnan(given)

@@ -10,6 +10,7 @@ from evenhand.core.categorical import MISSING
 
 _SEPARATORS = re.compile(r"(?<=[^\W_])[\s_-](?:[\s_]|-(?!\d))*")
 """A run of them after a letter or a digit. The minus sign of `floor -1` is not part of one."""
+_BOOLEAN_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,](0+)")
 
 
@@ -80,12 +81,17 @@ class NameIndex:
 
 
 class ClassIndex(NameIndex):
-    """Also reads `3.000` as the class `3`. All classes are known, so it cannot be a thousand."""
+    """Also reads `3.000` as the class `3`, and `True` as `1` or the reverse.
+
+    All classes are known, so neither can be a class of its own.
+    """
 
     def find(self, name: str) -> int:
         code = super().find(name)
-        whole = whole_number(name) if code == MISSING else None
-        return code if whole is None else super().find(whole)
+        if code != MISSING:
+            return code
+        other = _BOOLEAN_TWINS.get(name_key(name)) or whole_number(name)
+        return MISSING if other is None else super().find(other)
 
 
 class Spellings:

@@ -80,6 +80,11 @@ class GroupStreamDetector(StreamDetector):
             against_reference=False,
         )
         self._overall = overall
+        self._selected = context.outcomes.selected
+        """The class whose share is compared with each group's past. Of two it is the rarer, which
+        changes by the larger factor."""
+        if len(self._classes) == 2:
+            self._selected = self._classes[int(context.reference.predicted_shares.argmin())]
         self.cadence = GroupCadence()
         self._streams: dict[Scope, int] = {}
         self.is_source: Mask = np.zeros(0, np.bool_)
@@ -109,7 +114,7 @@ class GroupStreamDetector(StreamDetector):
         for change in self._scan("GroupDrift", drifts, self._test_drift):
             self._update_past(change)
             yield change
-        if self._context.outcomes.selected:
+        if self._selected:
             yield from self._scan_selection_rates(windows[self.is_source[windows.stream]])
 
     def count_repeats(self, groups: Mapping[str, Categorical], numbers: Ints) -> None:
@@ -217,7 +222,7 @@ class GroupStreamDetector(StreamDetector):
             self.trackers.pop(("InputsUnusable", stream), None)  # format 1 tested every group
         for (name, stream), tracker in list(self.trackers.items()):
             of_class = tracker.alert and tracker.alert.class_
-            if name == "ClassMixDrift" and of_class != self._context.outcomes.selected:
+            if name == "ClassMixDrift" and of_class != self._selected:
                 tracker.clear(self.cadence.last(stream), tracker.earliest_start)
         keys = {name: f"floor.{name}" for name in ENDED_WITH.values()}
         self._floors = {name: state[key].copy() for name, key in keys.items() if key in state}
@@ -295,7 +300,7 @@ class GroupStreamDetector(StreamDetector):
 
     def _test_selection_rate(self, windows: ScanWindows) -> ScanResult:
         """Whether a group's rate has left its own past, while the others' has not."""
-        name = self._context.outcomes.selected
+        name = self._selected
         assert name
         code, over = self._classes.index(name), self.sums.classes_over
         (rate, rows), (usual, past_rows) = (

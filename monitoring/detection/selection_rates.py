@@ -135,13 +135,8 @@ class SelectionRateDetector(GroupComparison):
                 self.favourable,
             )
 
-        def effect(_: int) -> tuple[Floats, Floats]:
-            # In a short window a large group can be its own most favoured rival.
-            use_rest = split.is_crossing | (favoured == code)
-            rival, rival_rows = (np.where(use_rest, *pair) for pair in zip(*rivals, strict=True))
-            return rival - rate, np.sqrt(1 / (rows + 1e-9) + 1 / (rival_rows + 1e-9)) / 2
-
-        return ScanResult(strength.max(axis=0), explain, effect)
+        # No short window ends the alert, as it may hold too few rows of the most favoured group.
+        return ScanResult(strength.max(axis=0), explain)
 
 
 def _rates(split: GroupSplit, counts: Floats) -> tuple[SelectionRates, list[SelectionRates], Ints]:

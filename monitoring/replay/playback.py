@@ -84,11 +84,11 @@ def replay(
         notes.append("The rows were played in the order of their times, which is not the file's.")
     if not all(len(own.labelled()) for own, _ in versions.values()):
         notes.append("The reference has no labels, so its accuracy is not known.")
+    reading.check()
     notes += reading.notes()
     models = [replayer.finish(by_default=reading.decided_by_score) for replayer in replayers]
     alerts = [alert for replayer in replayers for alert in replayer.alerts()]
-    timed = all(alert.time is not None for alert in alerts)
-    alerts.sort(key=lambda alert: (timed and alert.time, alert.row))
+    alerts.sort(key=lambda alert: (np.inf if alert.time is None else alert.time, alert.row))
     return ReplayResult(
         rows=sum(model.rows for model in models), alerts=alerts, models=models, notes=notes
     )

@@ -17,6 +17,7 @@ from evenhand.core.tolerances import Tolerances
 from evenhand.monitoring.detection.alert_tracker import EventTime
 from evenhand.monitoring.detection.monitor import ModelMonitor, identity
 from evenhand.monitoring.replay.result import ReplayedAlert, ReplayedVersion
+from evenhand.monitoring.replay.whole_log import selection_gaps
 
 MAX_ATTRIBUTES = 64
 CLUSTER_ROWS = 200_000
@@ -50,7 +51,7 @@ class VersionReplayer:
         self._tally = Tally(reference.classes)
         self._untallied: list[PredictionLog] = []
         self._history = Timeline(reference.classes, width=64)
-        self._max_groups = tolerances.max_groups
+        self._max_groups, self._impact_ratio = tolerances.max_groups, tolerances.impact_ratio
         self._rows = 0
         self._places = PlaceIndex()
         self._raised: list[Alert] = []
@@ -90,6 +91,15 @@ class VersionReplayer:
         status = self._monitor.status()
         two = len(status.classes) == 2
         outcomes = status.figures.outcomes.at_default_threshold(two and by_default)
+        figures = summarise(self._tally, outcomes)
+        named = {(a.attribute, a.group) for a in self._raised if a.alert == "SelectionRateGap"}
+        found = selection_gaps(figures, self._impact_ratio, rows=self._rows)
+        if last := [alert for alert in found if (alert.attribute, alert.group) not in named]:
+            self._raised += last
+            update: dict[str, object] = {"state": "firing", "alerts": [*status.alerts, *last]}
+            if all(alert.severity == "info" for alert in status.alerts):
+                update["verdict"] = last[0].message
+            status = status.model_copy(update=update)
         return ReplayedVersion(
             model=self._model,
             version=self._version,
@@ -100,7 +110,7 @@ class VersionReplayer:
             estimated_accuracy=status.estimated_accuracy,
             estimated_loss=status.estimated_loss,
             coverage=status.coverage,
-            figures=summarise(self._tally, outcomes),
+            figures=figures,
             history=self._history.points(),
             reference=status.reference,
         )

@@ -1,5 +1,5 @@
 import { empty, html } from "./dom.js";
-import { counted, interval, percent } from "./format.js";
+import { count, counted, interval, percent } from "./format.js";
 import { gravest } from "./verdict.js";
 
 const GROUPS_SHOWN = 12;
@@ -7,7 +7,7 @@ const GROUPS_SHOWN = 12;
 export function outcomeNote({ positive, threshold, threshold_is_default: isDefault, favourable, selected }) {
   const chosen = positive ? `The positive class, ${positive}, is` : "A class is";
   return [
-    `The share of each group's recent predictions that are ${selected}, and its ratio to the most favoured group's.`,
+    `The share of each group's recent predictions that are ${selected}, and its ratio to the highest such share.`,
     !favourable && "The ratios are not judged, as no favourable class is set.",
     threshold && !isDefault && `${chosen} chosen from a score of ${threshold}.`,
     isDefault && `${chosen} taken to be chosen from a score of 0.5, as no threshold is set.`,
@@ -17,7 +17,7 @@ export function outcomeNote({ positive, threshold, threshold_is_default: isDefau
 export function selectionRates(model) {
   const { attributes, outcomes } = model.figures;
   if (!Object.keys(attributes).length) return empty("No groups yet.");
-  const titles = ["Group", "Selected", "Impact ratio", ...(outcomes.positive ? ["False positives", "False negatives"] : [])];
+  const titles = ["Group", "Predictions", "Selected", "Impact ratio", ...(outcomes.positive ? ["False positives", "False negatives"] : [])];
   const wide = (tag, attributes, text) => html("tr", {}, html(tag, { colspan: titles.length, ...attributes }, text));
   return html(
     "table",
@@ -47,11 +47,12 @@ function leastFavouredFirst({ groups, most_favoured: most }) {
 function row(model, attribute, group, figures, isMostFavoured) {
   const isOwn = (each) => each.alert === "SelectionRateGap" && each.attribute === attribute && each.group === group;
   const ratio = figures.impact_ratio;
-  const range = ratio && (isMostFavoured ? "most favoured" : `${ratio.lower.toFixed(2)}–${ratio.upper.toFixed(2)}`);
+  const range = ratio && (isMostFavoured ? "highest" : `${ratio.lower.toFixed(2)}–${ratio.upper.toFixed(2)}`);
   return html(
     "tr",
     { "data-tone": gravest(model.alerts.filter(isOwn)) },
     html("th", { scope: "row", class: "name", title: group }, group),
+    html("td", { class: "note" }, count(figures.predictions)),
     rate(figures.selection_rate),
     html("td", {}, ratio ? [ratio.estimate.toFixed(2), " ", html("small", {}, range)] : "–"),
     model.figures.outcomes.positive && [rate(figures.false_positive_rate), rate(figures.false_negative_rate)],

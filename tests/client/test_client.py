@@ -191,3 +191,20 @@ def test_data_frames_and_timestamps_are_sent_as_they_are(server):
         wait_for(lambda: "frames" in groups_of(client, "kind"))
         labels = pd.DataFrame({"label": "sad"}, index=pd.Index(ids, name="id"))
         assert client.feedback_batch(labels).accepted == 3
+
+
+def test_a_monitor_takes_events_and_labels_under_the_users_own_names(tmp_path):
+    loans = pd.DataFrame({"loan": range(200), "p": [0.05, 0.3] * 100, "bad": [False, True] * 100})
+    loans.to_csv(reference := tmp_path / "reference.csv", index=False)
+    names = (f"--column={pair}" for pair in ("id=loan", "score=p", "label=bad"))
+    options = "--reference", reference, "--threshold", "0.2", *names
+    with (
+        serve(tmp_path, command="monitor", options=options) as server,
+        Client(server.url) as client,
+    ):
+        assert client.events(loans[["loan", "p"]]).accepted == 200
+        wait_for(lambda: client.status().models[0].predictions == 200)
+        assert client.feedback_batch(loans[:100][["loan", "bad"]]).accepted == 100
+        assert client.feedback_batch(loans[100:].to_csv(index=False).encode()).accepted == 100
+        wait_for(lambda: client.status().models[0].labels == 200)
+        assert client.status().models[0].figures.accuracy.estimate == 1

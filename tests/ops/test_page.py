@@ -242,7 +242,7 @@ def test_a_yes_no_model_shows_its_selection_rates_and_kinds_of_error(browser, tm
         with visit(browser, server, width=390) as page:
             expect(page.locator("#headline")).to_contain_text("favourable class too seldom")
             expect(page.locator("#selection tr[data-tone=warning]")).to_contain_text(["a1"])
-            expect(page.locator("#selection")).to_contain_text("1.00 most favoured")
+            expect(page.locator("#selection")).to_contain_text("1.00 highest")
             expect(page.locator("#tiles")).to_contain_text("False negatives")
             expect(page.locator("#outcomes")).to_contain_text("0.5, as no threshold is set")
             assert not overflows(page)

@@ -80,7 +80,7 @@ def test_one_score_is_read_with_its_threshold(names, score, options):
 
 def test_a_threshold_that_was_assumed_is_said_wherever_the_result_is_read():
     log = frame(score="score_high").assign(score_low=lambda f: 1 - f.score_high)
-    decided = log.assign(predicted=np.where(log.score_high >= 0.2, "high", "low"))
+    decided = log.assign(predicted=np.where(log.score_high > 0.5, "high", "low"))
     for pair in (
         (log, log),
         (log, decided),
@@ -171,3 +171,40 @@ def test_bands_and_periods_are_groups_by_their_names():
         "2026-06",
         "2026-07",
     ]
+
+
+def test_files_that_were_decided_at_different_thresholds_are_refused():
+    log = frame(score="score_high")
+    decided = log.assign(predicted=np.where(log.score_high >= 0.2, "high", "low"))
+    for pair in ((log, decided), (decided, log)):
+        with pytest.raises(evenhand.BadInput, match=r"predicts high at scores down to 0\.2,"):
+            evenhand.replay(*pair)
+        assert evenhand.replay(*pair, threshold=0.2).alerts == []
+
+
+def test_a_ratio_that_the_whole_log_proves_is_a_warning():
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"sex": ["f", "m"] * 1000})
+    log["predicted"] = 1 * (random.random(2000) < np.where(log.sex == "f", 0.08, 0.16))
+    result = evenhand.replay(log, log, groups="sex", favourable=1)
+    (alert,) = result.alerts
+    assert (alert.alert, alert.group, alert.row) == ("SelectionRateGap", "f", 2000)
+    assert result.reached("warning")
+    assert result.models[0].verdict == alert.message
+    fair = log.assign(site=random.integers(20, size=2000))
+    assert evenhand.replay(fair, fair, groups="site", favourable=1).alerts == []
+
+
+def test_true_is_the_class_one():
+    log = frame(names=(False, True)).assign(predicted=lambda f: 1 * f.label)
+    assert figures_of(log).accuracy.estimate == 1
+
+
+def test_string_views_are_read_as_polars_gives_them():
+    table = pa.table(frame())
+    views = table.cast(
+        pa.schema(zip(table.column_names, [pa.float64(), *[pa.string_view()] * 2], strict=True))
+    )
+    views = views.append_column("race", views["sex"].dictionary_encode())
+    found = figures_of(views, positive="high", groups="sex,race")
+    assert found.attributes["race"] == found.attributes["sex"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from scipy.special import softmax
 
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import Figures, figures
@@ -51,7 +52,11 @@ def evaluate(artefact: Artefact, holdout: Holdout) -> tuple[Evaluation, Predicti
         calibration=calibration(log),
         suggested_merges=suggest_merges(overall),
         uncertainty=dropout_uncertainty(artefact, examples),
-        notes=[*dataset.notes, *_caveats(holdout, examples, scores)],
+        notes=[
+            *dataset.notes,
+            *_own_threshold(artefact, overall),
+            *_caveats(holdout, examples, scores),
+        ],
     )
     return evaluation, log
 
@@ -103,6 +108,15 @@ def suggest_merges(figures: Figures) -> list[SuggestedMerge]:
             merges.append(pair)
             taken.update(pair.classes)
     return merges if len(figures.classes) > 2 else []
+
+
+def _own_threshold(artefact: Artefact, found: Figures) -> list[str]:
+    """For two classes, the score at which the network's logits tie."""
+    biases, name = artefact.manifest.calibration.biases, found.outcomes.selected
+    if len(biases) != 2 or name is None or found.outcomes.threshold:
+        return []
+    score = softmax(biases)[artefact.manifest.classes.index(name)]
+    return [f"The model chooses {name} from a score of {score:.3f}; --threshold sets another."]
 
 
 def _caveats(holdout: Holdout, examples: Examples, scores: ScoreSummary) -> list[str]:

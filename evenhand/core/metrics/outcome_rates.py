@@ -27,9 +27,15 @@ def outcome_figures(
         return rates(sums[figure][:, :, classes.index(name)], intervals)
 
     selection = dict(zip(groups, of_class("share", outcomes.selected), strict=True))
-    ratios, most = impact_ratios(
-        {g: rate for g, rate in selection.items() if rate and g != UNKNOWN}
-    )
+    ratios, most = dict[str, Ratio](), None
+    if outcomes.selected:
+        shares = sums["share"][:, :, classes.index(outcomes.selected)]
+        # The extremes of many groups are far apart by chance, so all intervals must hold at once.
+        named = [at for at, group in enumerate(groups) if selection[group] and group != UNKNOWN]
+        widened = rates(shares[:, named], intervals, among=max(len(named), 1))
+        ratios, most = impact_ratios(
+            {groups[at]: rate for at, rate in zip(named, widened, strict=True) if rate}
+        )
     fields = [
         {
             "selection_rate": selection[group],

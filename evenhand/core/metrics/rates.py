@@ -26,9 +26,9 @@ def estimates(sums: Floats) -> Floats:
     return shares
 
 
-def rates(sums: Floats, intervals: Intervals) -> list[Rate | None]:
+def rates(sums: Floats, intervals: Intervals, *, among: int = 1) -> list[Rate | None]:
     """One for each column of `sums`; None where there are no rows."""
-    table = np.column_stack([estimates(sums), *bounds(sums, intervals), sums[0]])
+    table = np.column_stack([estimates(sums), *bounds(sums, intervals, among=among), sums[0]])
     return [
         Rate(estimate=estimate, lower=lower, upper=upper, rows=int(rows)) if rows else None
         for estimate, lower, upper, rows in table.tolist()

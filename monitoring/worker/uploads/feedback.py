@@ -1,13 +1,14 @@
 """Reads the body of `/feedback`: a JSON object, a list of them, or a table."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import orjson
 from pydantic import ValidationError
 
 from evenhand.core.errors import BadInput, TooLarge, describe_invalid
+from evenhand.core.log_format import USUAL_FORMAT, LogFormat, prefixed
 from evenhand.core.names import name_key
 from evenhand.core.schemas.feedback import Feedback
 
@@ -27,7 +28,9 @@ class FeedbackUpload(NamedTuple):
     """The body is a single object, so an error in it fails the whole request."""
 
 
-def read_feedback(body: bytes) -> FeedbackUpload:
+def read_feedback(body: bytes, log_format: LogFormat = USUAL_FORMAT) -> FeedbackUpload:
+    """`log_format` may give other names to the label and the ids."""
+    roles = {name_key(name): role for role, name in log_format.columns.items() if role in _FIELDS}
     text = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if not text:
         raise BadInput('the feedback is empty; send JSON such as {"id": …, "label": …}, or CSV')
@@ -40,11 +43,14 @@ def read_feedback(body: bytes) -> FeedbackUpload:
             pass  # JSON Lines, or a title in brackets; else the table reader names the fault
         else:
             single = isinstance(parsed, dict)
-            return FeedbackUpload(_validated(enumerate([parsed] if single else parsed, 1)), single)
-    return FeedbackUpload(_validated(_records(body)), single=False)
+            records = enumerate([parsed] if single else parsed, 1)
+            return FeedbackUpload(_validated(records, roles), single)
+    return FeedbackUpload(_validated(_records(body, log_format), {}), single=False)
 
 
-def _validated(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedback | str]]:
+def _validated(
+    records: Iterator[tuple[int, Any]], roles: Mapping[str, str]
+) -> Iterator[tuple[int, Feedback | str]]:
     for count, (row, record) in enumerate(records):
         if count == MAX_LABELS:
             raise _too_many()
@@ -52,12 +58,12 @@ def _validated(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Feedba
             yield row, 'an item is an object such as {"id": …, "label": …}'
             continue
         try:
-            yield row, Feedback.model_validate(_normalised(record))
+            yield row, Feedback.model_validate(_normalised(record, roles))
         except ValidationError as error:
             yield row, describe_invalid(error)
 
 
-def _normalised(record: dict[str, Any]) -> dict[str, Any]:
+def _normalised(record: dict[str, Any], roles: Mapping[str, str]) -> dict[str, Any]:
     """A record with the schema's keys.
 
     JSON may spell its keys as a table spells its columns, and a data frame writes nulls.
@@ -68,7 +74,7 @@ def _normalised(record: dict[str, Any]) -> dict[str, Any]:
             if (name := name_key(key)).startswith("group_"):
                 flat[key.strip()[len("group_") :]] = value
             else:
-                record[name] = value
+                record[roles.get(name, name)] = value
         record.setdefault("input_id", record.get("path"))
         if flat and isinstance(nested := record.get("groups") or {}, dict):
             record["groups"] = flat | nested
@@ -79,16 +85,18 @@ def _normalised(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _records(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
-    from evenhand.core.log_format import prefixed
+def _records(body: bytes, log_format: LogFormat) -> Iterator[tuple[int, dict[str, Any]]]:
     from evenhand.core.tables import stream_table
 
-    for table in stream_table(body, expect=COLUMNS, name="the feedback", parquet=False):
-        table.require("id", "input_id", "path")
+    expect = *COLUMNS, *log_format.named
+    for table in stream_table(body, expect=expect, name="the feedback", parquet=False):
+        id_, input_id, label = (log_format.find(table, r) for r in ("id", "input_id", "label"))
+        if not (id_ or input_id):
+            table.require("id", "input_id", "path")
         fields = {
-            "label": table.require("label"),
-            "id": table.find("id"),
-            "input_id": table.find("input_id", "path"),
+            "label": label or table.require("label"),
+            "id": id_,
+            "input_id": input_id or table.find("path"),
             "kind": table.find("kind"),
             "groups": table.find("groups"),
         }

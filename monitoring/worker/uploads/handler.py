@@ -53,7 +53,11 @@ class UploadHandler:
         self._serving = serving
 
     def feedback(self, body: bytes) -> FeedbackResult:
-        now, upload, snapshot = time.time(), read_feedback(body), self._client.snapshot()
+        now, upload, snapshot = (
+            time.time(),
+            read_feedback(body, self._log_format),
+            self._client.snapshot(),
+        )
         validator = FeedbackValidator(
             signer=IdSigner(self._producer.keyring),
             models=snapshot.models() | self._added_by_events | self._registered_models(),

@@ -28,6 +28,7 @@ def test_confidence_is_precision_and_the_decision_stays_balanced(evenhand, data)
     found = evenhand("evaluate", "spam", data)
     assert found["recall"]["spam"] > 0.45
     assert found["calibration"]["confidence"]["spam"] < 0.4
+    assert any("chooses spam from a score of 0.1" in note for note in found["notes"])
     for name, confidence in found["calibration"]["confidence"].items():
         precision = found["figures"]["classes"][name]["precision"]["estimate"]
         assert confidence == pytest.approx(precision, abs=0.04)
