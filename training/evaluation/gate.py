@@ -1,5 +1,6 @@
 """The release gate: checks a model's predictions, alone and against its predecessor's."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -8,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING
+from evenhand.core.comparison.changes import Change, compare_models
 from evenhand.core.errors import BadInput
-from evenhand.core.metrics import Figures, Performance, figures
+from evenhand.core.metrics import figures
 from evenhand.core.names import class_key
-from evenhand.core.prediction_log import UNKNOWN, PredictionLog
+from evenhand.core.prediction_log import PredictionLog
 from evenhand.monitoring.detection.concentration import describe_collapse
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
@@ -19,17 +21,15 @@ from evenhand.training.data.class_names import match_classes
 from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.examples import decode, predictions
 from evenhand.training.evaluation.holdout import Holdout
-from evenhand.training.evaluation.paired_bootstrap import paired_bootstrap
 from evenhand.training.evaluation.result import ScoreSummary
-from evenhand.training.evaluation.verdict import GateComparison, GateVerdict, save_verdict
+from evenhand.training.evaluation.verdict import GateComparison, GateVerdict, Outcome, save_verdict
 
 MIN_RECALL = 0.05
 MIN_CLASS_ROWS = 10
 NEVER_PREDICTED_CLASS_ROWS, NEVER_PREDICTED_TOTAL_ROWS = 3, 200
 """A class that is never predicted is a fault from this many items of it, or this many in all."""
-MIN_GROUP_ROWS = 30
-ALPHA = 0.05
-"""The chance of refusing a model that is as good as its predecessor, over all comparisons."""
+MIN_WORST_GROUP_ROWS = 30
+MAX_NAMED = 5
 
 
 def gate(
@@ -47,6 +47,12 @@ def gate(
         raise BadInput(
             f"the split {holdout.split} of {dataset.source} has nothing to judge by: "
             "every item that can be read was in the training data, or is close to one that was"
+            + (
+                ", or is of a subject that was. Hold out other subjects, or give --subject '' if "
+                "the model will only meet these"
+                if holdout.by_subject.any()
+                else ""
+            )
         )
     scores = ScoreSummary.of(figures(log))
     reasons = list(refusal_reasons(log))
@@ -59,6 +65,7 @@ def gate(
         notes.append(f"Not checked, for lack of items: {', '.join(absent)}.")
 
     comparisons: list[GateComparison] = []
+    doubts: list[str] = []
     if against:
         theirs, their_rows = _predict(against, _spelt_as(against, unseen))
         shared = np.isin(rows, their_rows)
@@ -68,16 +75,25 @@ def gate(
             notes.append(f"Compared on the {shared.sum():,} items that both models can score.")
         theirs = theirs[np.isin(their_rows, rows)]
         comparisons = compare(log[shared], replace(theirs, groups=log[shared].groups))
-        reasons += [_behind(row, against) for row in comparisons if row.behind]
+        items = int(shared.sum())
+        reasons += [_reason(row, against, items) for row in comparisons if row.behind]
+        doubts = [_reason(row, against, items) for row in comparisons if row.items_needed]
+        notes += _other_falls(comparisons)
+        if doubts and log.subject is not None:
+            notes.append("More items settle a doubt only if they are of new subjects.")
 
+    outcome: Outcome = "refused" if reasons else "inconclusive" if doubts else "passed"
+    needed = max((row.items_needed or 0 for row in comparisons), default=0)
     verdict = GateVerdict(
         model=artefact.manifest.tag,
         against=against.manifest.tag if against else None,
         data=dataset.name,
         split=holdout.split,
         time=datetime.now(UTC).replace(microsecond=0),
-        passed=not reasons,
-        reasons=reasons,
+        passed=outcome == "passed",
+        outcome=outcome,
+        reasons=reasons + doubts,
+        items_needed=needed if outcome == "inconclusive" else None,
         **dict(scores),
         comparisons=comparisons,
         notes=notes,
@@ -104,64 +120,22 @@ def refusal_reasons(log: PredictionLog) -> Iterator[str]:
 
 
 def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
-    """Both models on the same rows. Only the figures that decide get a `paired_bootstrap`."""
-    ours, theirs = _merge_equal_classes(ours), _merge_equal_classes(theirs)
-    assert ours.label is not None
-    new, old = figures(ours), figures(theirs)
-    scores, before = ScoreSummary.of(new), ScoreSummary.of(old)
-    attributes = {name: large for name in ours.groups if len(large := _large_groups(new, name)) > 1}
-    alpha = ALPHA / (2 + len(attributes))
-    deciding = [
-        GateComparison(
-            figure="balanced accuracy",
-            value=scores.balanced_accuracy,
-            against=before.balanced_accuracy,
-            noise=paired_bootstrap(ours, theirs, ours.label, np.mean, alpha=alpha),
-        ),
-        GateComparison(
-            figure="worst-class recall",
-            value=min(scores.recall.values()),
-            against=min(before.recall.values()),
-            noise=paired_bootstrap(ours, theirs, ours.label, np.min, alpha=alpha),
-            worst=scores.worst_class,
-        ),
-    ]
-    for attribute, large in attributes.items():
-        now, then = ({g: f.attributes[attribute].groups[g] for g in large} for f in (new, old))
-        accuracy = {group: ScoreSummary.of(now[group]).accuracy for group in large}
-        column = ours.groups[attribute]
-        names = (*column.values, UNKNOWN)
-        codes = [large.index(name) if name in large else MISSING for name in names]
-        cells = np.array(codes, np.int32)[column.codes]
-        # Rebalancing trades the common classes' accuracy for the rare ones' in every group. A
-        # group that does no worse at an even class mix has only been rebalanced.
-        worst = min(accuracy, key=accuracy.__getitem__)
-        rebalanced = _balanced(now[worst]) >= _balanced(then[worst])
-        deciding.append(
-            GateComparison(
-                figure=f"worst-group accuracy by {attribute}",
-                value=accuracy[worst],
-                against=min(ScoreSummary.of(group).accuracy for group in then.values()),
-                noise=None
-                if rebalanced
-                else paired_bootstrap(ours, theirs, cells, np.min, alpha=alpha),
-                worst=worst,
-            )
-        )
-    were_right = theirs.predicted == theirs.label
-    old_recall = {
-        name: were_right[ours.label == ours.classes.index(name)].mean() for name in scores.recall
-    }
-    return [
-        *deciding,
-        GateComparison(figure="accuracy", value=scores.accuracy, against=before.accuracy),
-        *(
-            GateComparison(
-                figure=f"recall of {name}", value=recall, against=float(old_recall[name])
-            )
-            for name, recall in scores.recall.items()
-        ),
-    ]
+    """Both models on the same rows: in all, in every class and group, and at their worst."""
+    changes = compare_models(_merge_equal_classes(theirs), _merge_equal_classes(ours))
+    return [*map(GateComparison.of, changes), *_worst_cells(changes)]
+
+
+def _worst_cells(changes: list[Change]) -> Iterator[GateComparison]:
+    """Each model's own worst class, and worst group of each attribute. These decide nothing."""
+    cells: dict[str, list[Change]] = {}
+    for change in changes:
+        if change.kind == "class":
+            cells.setdefault("worst-class recall", []).append(change)
+        elif change.kind == "group" and change.rows >= MIN_WORST_GROUP_ROWS:
+            cells.setdefault(f"worst-group accuracy by {change.attribute}", []).append(change)
+    for figure, among in cells.items():
+        worst, before = min(among, key=lambda one: one.after), min(one.before for one in among)
+        yield GateComparison(figure=figure, value=worst.after, against=before, worst=worst.name)
 
 
 def _merge_equal_classes(log: PredictionLog) -> PredictionLog:
@@ -182,15 +156,6 @@ def _spelt_as(artefact: Artefact, dataset: Dataset) -> Dataset:
     return replace(dataset, classes=tuple(spellings.get(class_key(n), n) for n in dataset.classes))
 
 
-def _large_groups(figures: Figures, attribute: str) -> list[str]:
-    groups = figures.attributes[attribute].groups
-    return [name for name, group in groups.items() if group.labels >= MIN_GROUP_ROWS]
-
-
-def _balanced(group: Performance) -> float:
-    return ScoreSummary.of(group).balanced_accuracy
-
-
 def _predict(artefact: Artefact, dataset: Dataset) -> tuple[PredictionLog, NDArray[np.intp]]:
     """The predictions for the items that a model takes and has a class for, and their rows."""
     labels = match_classes(dataset.classes, artefact.manifest.classes)[dataset.labels]
@@ -200,10 +165,32 @@ def _predict(artefact: Artefact, dataset: Dataset) -> tuple[PredictionLog, NDArr
     return predictions(Engine(artefact), examples), known[examples.rows]
 
 
-def _behind(row: GateComparison, against: Artefact) -> str:
-    assert row.noise is not None
-    where = f" ({row.worst})" if row.worst else ""
-    return (
-        f"Its {row.figure} is {row.value:.1%}{where}, behind {row.against:.1%} for "
-        f"{against.manifest.tag} by more than the noise of {100 * row.noise:.1f} points."
+def _reason(row: GateComparison, against: Artefact, items: int) -> str:
+    assert row.rows
+    fall = (
+        f"Its {row.figure} is {row.value:.1%} on {row.rows:,} items, "
+        f"behind {row.against:.1%} for {against.manifest.tag}"
     )
+    if row.items_needed is None:
+        assert row.noise is not None
+        return f"{fall} by more than the margin of {100 * row.noise:.1f} points."
+    share = math.ceil(row.items_needed * row.rows / items)
+    part = f", {share:,} of them in this {'group' if row.group else 'class'}," * (row.rows < items)
+    return (
+        f"{fall}. This set is too small to say whether it is worse: about "
+        f"{row.items_needed:,} items{part} would settle it."
+    )
+
+
+def _other_falls(comparisons: list[GateComparison]) -> Iterator[str]:
+    """The largest of the losses that are over the tolerance and do not count against the model."""
+    headings = {
+        "rebalanced": "Fell in exchange for a higher balanced accuracy",
+        "unproved": "Fell, but no more than an equal model may on this set",
+    }
+    for finding, heading in headings.items():
+        if rows := [row for row in comparisons if row.finding == finding]:
+            rows.sort(key=lambda row: row.value - row.against)
+            named = [f"{r.figure} ({r.against:.1%} to {r.value:.1%})" for r in rows[:MAX_NAMED]]
+            more = f", and {len(rows) - MAX_NAMED:,} more" if len(rows) > MAX_NAMED else ""
+            yield f"{heading}: {', '.join(named)}{more}."

@@ -3,9 +3,19 @@
 import os
 from datetime import datetime
 from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, computed_field
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    computed_field,
+    model_validator,
+)
 
+from evenhand.core.comparison.changes import Change, Finding
 from evenhand.core.errors import BadInput, describe_invalid
 from evenhand.core.text_table import percent, text_table
 from evenhand.service.model.artefact import Artefact
@@ -13,16 +23,49 @@ from evenhand.service.model.store import BUNDLED_FOLDER
 
 FORMAT = 1
 VERDICT_FILE = "verdict.json"
+MAX_TABLE_ROWS = 40
+"""A longer table is cut to the whole set's figures and those that count against the model."""
+
+Outcome = Literal["passed", "refused", "inconclusive"]
 
 
 class GateComparison(BaseModel):
     """One metric of a model beside its predecessor's, and the fall that chance explains."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
 
     figure: str
     value: float
     against: float
     noise: float | None = Field(None, description="A larger fall refuses; null if none does.")
     worst: str | None = Field(None, description="The class or group that does worst.")
+    rows: int | None = None
+    class_name: str | None = Field(
+        None, validation_alias=AliasChoices("class", "class_name"), serialization_alias="class"
+    )
+    attribute: str | None = None
+    group: str | None = None
+    finding: Finding | None = Field(None, description="Null for a figure that decides nothing.")
+    items_needed: int | None = Field(None, description="The size of set that would settle a doubt.")
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        figures = {
+            "class": f"recall of {change.name}",
+            "group": f"accuracy for {change.attribute}={change.name}",
+        }
+        return cls(
+            figure=figures.get(change.kind, change.kind),
+            value=change.after,
+            against=change.before,
+            noise=change.margin,
+            rows=change.rows,
+            class_name=change.name if change.kind == "class" else None,
+            attribute=change.attribute,
+            group=change.name if change.kind == "group" else None,
+            finding=change.finding,
+            items_needed=change.items_needed,
+        )
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -32,10 +75,12 @@ class GateComparison(BaseModel):
     def cells(self) -> list[str]:
         return [
             self.figure,
+            "–" if self.rows is None else f"{self.rows:,}",
             percent(self.value),
             percent(self.against),
             f"{100 * (self.value - self.against):+.1f}",
             "–" if self.noise is None else f"{100 * self.noise:.1f}",
+            "" if self.finding in (None, "held") else str(self.finding),
         ]
 
 
@@ -50,12 +95,22 @@ class GateVerdict(BaseModel):
     rows: int
     time: datetime
     passed: bool
+    outcome: Outcome
     reasons: list[str]
+    items_needed: int | None = Field(None, description="If inconclusive, the set that settles it.")
     accuracy: float
     balanced_accuracy: float
     recall: dict[str, float]
     comparisons: list[GateComparison]
     notes: list[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_outcome(cls, fields: Any) -> Any:
+        """A stored verdict may have `passed` alone."""
+        if not isinstance(fields, dict):
+            return fields
+        return {"outcome": "passed" if fields.get("passed") else "refused"} | fields
 
     def __str__(self) -> str:
         parts = [
@@ -65,9 +120,16 @@ class GateVerdict(BaseModel):
             *self.notes,
         ]
         if self.against:
-            header = ["", "this model", self.against, "change", "noise"]
-            parts.append("\n" + text_table(header, *(row.cells() for row in self.comparisons)))
-        parts.append("\nPassed." if self.passed else "\nRefused.")
+            header = ["", "items", "this model", self.against, "change", "margin", ""]
+            rows = self.comparisons
+            if len(rows) > MAX_TABLE_ROWS:
+                rows = [
+                    r for r in rows if r.behind or r.items_needed or not (r.class_name or r.group)
+                ]
+            parts.append("\n" + text_table(header, *(row.cells() for row in rows)))
+            if hidden := len(self.comparisons) - len(rows):
+                parts.append(f"--json lists {hidden:,} more classes and groups.")
+        parts.append(f"\n{self.outcome.capitalize()}.")
         return "\n".join([*parts, *(f"- {reason}" for reason in self.reasons)])
 
 

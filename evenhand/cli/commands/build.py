@@ -5,7 +5,7 @@ import click
 
 @click.command()
 @click.argument("model", default="faces")
-@click.option("--force", is_flag=True, help="Build a model that `gate` refused.")
+@click.option("--force", is_flag=True, help="Build a model that did not pass `gate`.")
 def command(model: str, force: bool) -> None:
     """Build a bento of one exact model version, and print its tag.
 
@@ -23,7 +23,8 @@ def command(model: str, force: bool) -> None:
     verdict = load_verdict(artefact)
     if verdict and not verdict.passed and not force:
         reasons = "".join(f"\n  {reason}" for reason in verdict.reasons)
+        said = "refused" if verdict.outcome == "refused" else "was inconclusive about"
         raise click.ClickException(
-            f"the gate refused {artefact.manifest.tag}:{reasons}\nUse --force to build it anyway."
+            f"the gate {said} {artefact.manifest.tag}:{reasons}\nUse --force to build it anyway."
         )
     click.echo(build_bento(artefact))

@@ -26,9 +26,10 @@ def command(
 ) -> None:
     """Say whether a model may be released.
 
-    It is refused, with exit status 1, if it is collapsed or ignores a class, or if it falls behind
-    --against beyond noise in balanced accuracy, worst-class recall or worst-group accuracy. The
-    verdict is kept with the model version, where `build` reads it.
+    It is refused, with exit status 1, if it is collapsed or ignores a class, or if it is proved
+    worse than --against in all or in any class or group. A likely loss that DATA is too small to
+    prove is inconclusive, also with exit status 1. The verdict is kept with the model version,
+    where `build` reads it.
 
     \b
     Examples:

@@ -63,19 +63,29 @@ def test_a_fall_in_every_class_is_refused():
 
 
 def test_giving_up_one_class_is_refused_though_the_mean_holds():
-    assert behind(model([0.8, 0.8, 0.8, 0.4]), model([0.7] * 4, seed=1)) == ["worst-class recall"]
+    assert behind(model([0.8, 0.8, 0.8, 0.4]), model([0.7] * 4, seed=1)) == ["recall of scarce"]
 
 
 def test_giving_up_one_group_is_refused_though_the_mean_holds():
     ours = model(np.where(SITES.codes == 0, 0.85, 0.55))
-    assert behind(ours, model([0.7] * 4, seed=1)) == ["worst-group accuracy by site"]
+    assert behind(ours, model([0.7] * 4, seed=1)) == ["accuracy for site=b"]
 
 
 def test_a_rebalanced_successor_passes_and_its_falls_are_reported():
     rows = compare(model([0.68] * 4), model([0.95, 0.7, 0.4, 0.3], seed=1))
-    assert not any(row.behind for row in rows)
-    fallen = {row.figure for row in rows if row.value < row.against - 0.05}
-    assert fallen == {"accuracy", "recall of common", "worst-group accuracy by site"}
+    assert {
+        row.figure: row.finding for row in rows if row.finding not in ("held", None)
+    } == dict.fromkeys(
+        ("accuracy", "recall of common", "accuracy for site=a", "accuracy for site=b"), "rebalanced"
+    )
+
+
+def test_each_models_worst_class_and_group_are_reported():
+    rows = compare(model([0.8, 0.8, 0.8, 0.4]), model([0.5, 0.9, 0.9, 0.9], seed=1))
+    worst = {row.figure: row for row in rows if row.worst}
+    assert list(worst) == ["worst-class recall", "worst-group accuracy by site"]
+    of_class = worst["worst-class recall"]
+    assert (of_class.worst, of_class.against) == ("scarce", pytest.approx(0.5, abs=0.05))
 
 
 def test_few_subjects_are_little_evidence():

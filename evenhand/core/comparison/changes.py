@@ -1,0 +1,190 @@
+"""Judges how each figure changed from one model to the next: in all, by class and by group."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.core.categorical import Categorical
+from evenhand.core.comparison.multiplicity import cell_weights, levels
+from evenhand.core.comparison.paired import PairedItems, PairedTests
+from evenhand.core.comparison.rebalancing import Rebalancing, class_allowances, group_allowances
+from evenhand.core.metrics.sums import Codes, Floats, cluster_codes
+from evenhand.core.prediction_log import UNKNOWN, PredictionLog
+
+Kind = Literal["balanced accuracy", "accuracy", "class", "group"]
+Finding = Literal["worse", "inconclusive", "rebalanced", "unproved", "held"]
+"""`rebalanced` and `unproved` are losses over the tolerance that do not count against a model."""
+
+TOLERANCE = 0.05
+"""A smaller loss counts only in balanced accuracy."""
+ALPHA = 0.05
+"""The chance of finding an equally good model worse, over all comparisons."""
+DOUBT_ALPHA = 0.08
+"""The chance of finding it worse or inconclusive, from `FULL_SET_ITEMS` items on."""
+FULL_SET_ITEMS = 1000
+"""A smaller set can vouch for less, so its `DOUBT_ALPHA` grows in proportion."""
+SHARES: Mapping[Kind, float] = {
+    "balanced accuracy": 0.12,
+    "accuracy": 0.12,
+    "class": 0.16,
+    "group": 0.6,
+}
+"""Of each alpha."""
+POWER = 0.8
+"""The chance that `items_needed` items prove a loss of the size that was seen."""
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One figure of two models on the same items, and what its change amounts to."""
+
+    kind: Kind
+    attribute: str | None
+    name: str | None
+    """Of the class or the group."""
+    rows: int
+    before: float
+    after: float
+    margin: float | None
+    """A larger loss is `worse`. None where no loss would be."""
+    finding: Finding
+    items_needed: int | None
+    """If `inconclusive`, the size of a set with the same mix that would settle it."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Allowance:
+    """The part of a figure's loss that a rebalance explains."""
+
+    loss: float = 0.0
+    widening: float = 1.0
+    """The factor on the margins, where `loss` is itself an estimate."""
+    trade: Rebalancing | None = None
+
+
+def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
+    """Balanced accuracy, accuracy, and then every class and group.
+
+    The logs hold the same items, each with a label and a prediction. Classes, groups and subjects
+    are taken from `after`.
+    """
+    assert after.label is not None
+    present, label = np.unique(after.label, return_inverse=True)
+    subject = cluster_codes(after)
+    items = PairedItems(
+        before=before.predicted == before.label,
+        after=after.predicted == after.label,
+        label=label,
+        subject=np.arange(len(after)) if subject is None else subject,
+    )
+    names: list[tuple[Kind, str | None, str | None]] = [
+        ("balanced accuracy", None, None),
+        ("accuracy", None, None),
+        *(("class", None, after.classes[code]) for code in present),
+    ]
+    attributes = []
+    for attribute, column in after.groups.items():
+        groups, codes = _groups(column)
+        if len(groups) > 1:
+            names += [("group", attribute, group) for group in groups]
+            attributes.append(codes)
+
+    tests = PairedTests.concatenate(
+        [
+            PairedTests.balanced_accuracy(items),
+            PairedTests.accuracy(items),
+            *(PairedTests.by_cell(items, codes) for codes in (label, *attributes)),
+        ]
+    )
+    kinds = np.array([kind for kind, *_ in names])
+    weights = np.zeros(len(tests))
+    for kind, share in SHARES.items():
+        weights[kinds == kind] = share * cell_weights(tests[kinds == kind])
+    proof, doubt = _margins(tests, weights, kinds, len(items))
+    losses = tests.loss - ROUNDING
+    allowances = _allowances(items, attributes, tests, kinds, fell=losses > doubt)
+    # A margin shrinks with the root of the items, so this loss is proved with `POWER` at this size.
+    provable = tests.margin(ALPHA * weights) + tests.margin(np.full(len(tests), 1 - POWER))
+
+    changes = []
+    for row, (name, loss, allowed) in enumerate(zip(names, losses, allowances, strict=True)):
+        excess = (loss - allowed.loss) / allowed.widening
+        finding: Finding = "unproved" if loss > TOLERANCE else "held"
+        shortfall = None
+        if excess > proof[row]:
+            finding = "worse"
+        elif excess > doubt[row]:
+            finding, shortfall = "inconclusive", provable[row] / excess
+        elif loss > doubt[row] and allowed.trade and not allowed.trade.proved:
+            finding, shortfall = "inconclusive", allowed.trade.shortfall(POWER)
+        elif loss > doubt[row]:
+            finding = "rebalanced"
+        margin = float(allowed.loss + allowed.widening * proof[row])
+        changes.append(
+            Change(
+                *name,
+                rows=int(tests.rows[row]),
+                before=float(tests.before[row]),
+                after=float(tests.after[row]),
+                margin=margin if margin < 1 else None,
+                finding=finding,
+                items_needed=_items_needed(len(items), shortfall) if shortfall else None,
+            )
+        )
+    return changes
+
+
+def _groups(column: Categorical) -> tuple[list[str], Codes]:
+    """The groups that have items, in order of name, and each item's index among them."""
+    values, value_codes = np.unique([*column.values, UNKNOWN], return_inverse=True)
+    present, codes = np.unique(value_codes[column.codes], return_inverse=True)
+    return values[present].tolist(), codes
+
+
+def _margins(
+    tests: PairedTests, weights: Floats, kinds: NDArray[np.str_], items: int
+) -> tuple[Floats, Floats]:
+    """The loss beyond which each figure is worse, and that beyond which it is in doubt."""
+    tolerance = np.full(len(tests), TOLERANCE)
+    strict = np.where(kinds == "balanced accuracy", 0, tolerance)
+    to_prove = levels(tests, weights, strict, alpha=ALPHA)
+    alpha = min(DOUBT_ALPHA * max(FULL_SET_ITEMS / items, 1), 1)
+    to_doubt = levels(tests, weights, tolerance, alpha=alpha, spent=to_prove)
+    proof = np.where(to_prove > 0, np.maximum(tests.margin(to_prove), strict), np.inf)
+    doubt = np.where(to_doubt > 0, np.maximum(tests.margin(to_doubt), tolerance), np.inf)
+    return proof, np.minimum(proof, doubt)
+
+
+def _allowances(
+    items: PairedItems,
+    attributes: list[Codes],
+    tests: PairedTests,
+    kinds: NDArray[np.str_],
+    *,
+    fell: NDArray[np.bool_],
+) -> list[_Allowance]:
+    """One for each test. `fell` marks those whose loss is beyond chance."""
+    classes = kinds == "class"
+    if not (trade := Rebalancing.find(items, fell[classes])):
+        return [_Allowance()] * len(tests)
+    allowances = [_Allowance(), _Allowance(math.inf, trade=trade)]
+    allowances += [_Allowance(loss, trade=trade) for loss in class_allowances(tests[classes])]
+    for codes in attributes:
+        for code, (loss, widening) in enumerate(zip(*group_allowances(items, codes), strict=True)):
+            if fell[len(allowances)] and trade.is_shared_by(items[codes == code], TOLERANCE):
+                allowances.append(_Allowance(math.inf, trade=trade))
+            else:
+                allowances.append(_Allowance(loss, widening if loss else 1.0, trade))
+    return allowances
+
+
+def _items_needed(items: int, shortfall: float) -> int:
+    """Rounded up to two digits. `shortfall` is how many times too wide the margin is."""
+    needed = max(math.ceil(items * shortfall**2), items + 1)
+    step = 10 ** max(len(str(needed)) - 2, 0)
+    return int(math.ceil(needed / step) * step)

@@ -1,0 +1,48 @@
+"""Shares one chance of a false alarm among many paired tests: a weighted Bonferroni correction."""
+
+import numpy as np
+
+from evenhand.core.comparison.paired import PairedTests
+from evenhand.core.metrics.sums import Floats
+
+AMPLE_DISCORDANT = 100
+"""A cell with more discordant items than this needs no larger share."""
+MAX_LEVEL = 0.5
+BISECTIONS = 40
+
+
+def cell_weights(tests: PairedTests) -> Floats:
+    """Shares that sum to 1 at most. A crowd of tiny cells takes little from a large one.
+
+    They depend on how often the models differ and not on which is right, so the tests stay valid.
+    """
+    weights = np.sqrt(np.minimum(tests.discordant, AMPLE_DISCORDANT))
+    return np.asarray(weights / max(weights.sum(), 1))
+
+
+def levels(
+    tests: PairedTests,
+    weights: Floats,
+    tolerance: Floats,
+    *,
+    alpha: float,
+    spent: Floats | float = 0.0,
+) -> Floats:
+    """Each test's level, so that equal models fail `alpha` of a test on average, in all.
+
+    A test fails only at a loss over its `tolerance`, which chance may seldom reach, and one with
+    a few discordant items cannot fail at all (Tarone, 1990). What those leave goes to the others.
+    `spent` is each test's level under a stricter rule whose failures count too.
+    """
+    ceiling, least = tests.chance(tolerance), 0.5**tests.discordant
+
+    def at(log_scale: float) -> Floats:
+        level = np.minimum(np.exp(log_scale) * weights, MAX_LEVEL)
+        return np.where(level >= least, np.minimum(level, ceiling), 0.0)
+
+    low, high = np.log(alpha) - 1, 10.0
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        within = np.maximum(at(middle), spent).sum() <= alpha
+        low, high = (middle, high) if within else (low, middle)
+    return at(low)
