@@ -1,9 +1,9 @@
 """How often the gate stops an equal model, and passes one that loses 20 points in a group of 200.
 
-python -m benchmarks.gate [--runs 1000] [--seed 1]
+python -m benchmarks.gate [--runs 600] [--seed 2]
 
 Each family of subjects is tried with each subject-by-model effect, twice. The rest of a layout is
-drawn at random. Every layout's own rates go to standard error.
+drawn at random. The table has each family's worst layout, and standard error has them all.
 """
 
 import argparse
@@ -50,23 +50,24 @@ def layouts(random: np.random.Generator, nesting: str, subjects: list[int]) -> I
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=600)
+    parser.add_argument("--seed", type=int, default=2)
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
     families = {name: list(layouts(random, *family)) for name, family in FAMILIES.items()}
     families["Each repeats one answer 2 to 200 times"] = [Layout(copies=n) for n in COPIES]
-    print("| Subjects | Equal: refused | Equal: refused or doubted | Worse: passed |")
-    print("|---|---:|---:|---:|")
+    print("| Subjects | Equal: refused | or doubted | Worse: passed | with subject effects |")
+    print("|---|---:|---:|---:|---:|")
     for name, family in families.items():
         rates = []
         for layout in family:
             seed = int(random.integers(2**32))
             refused, stopped = outcome_rates(layout, runs=options.runs, seed=seed)
-            caught = outcome_rates(layout, runs=options.runs // 3, loss=LOSS, seed=seed + 1)[1]
-            rates.append((refused, stopped, 1 - caught))
-            print(layout, *(f"{rate:.1%}" for rate in rates[-1]), file=sys.stderr)
-        cells = (f"{np.median(of):.1%} ({max(of):.1%})" for of in zip(*rates, strict=True))
+            caught = outcome_rates(layout, runs=options.runs // 2, loss=LOSS, seed=seed + 1)[1]
+            print(layout, f"{refused:.1%} {stopped:.1%} {1 - caught:.1%}", file=sys.stderr)
+            passed = (-1, 1 - caught) if layout.subject_effect else (1 - caught, -1)
+            rates.append((refused, stopped, *passed))
+        cells = (f"{rate:.1%}" if rate >= 0 else "–" for rate in np.max(rates, axis=0))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

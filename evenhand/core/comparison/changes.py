@@ -28,10 +28,10 @@ DOUBT_ALPHA = 0.08
 FULL_SET_ITEMS = 1000
 """A smaller set can vouch for less, so its `DOUBT_ALPHA` grows in proportion."""
 SHARES: Mapping[Kind, float] = {
-    "balanced accuracy": 0.12,
-    "accuracy": 0.12,
-    "class": 0.16,
-    "group": 0.6,
+    "balanced accuracy": 0.1,
+    "accuracy": 0.1,
+    "class": 0.1,
+    "group": 0.7,
 }
 """Of each alpha."""
 POWER = 0.8

@@ -5,19 +5,19 @@ import numpy as np
 from evenhand.core.comparison.paired import PairedTests
 from evenhand.core.metrics.sums import Floats
 
-AMPLE_DISCORDANT = 100
-"""A cell with more discordant items than this needs no larger share."""
+PEAK_ROWS = 200
+"""The size of cell in which a loss of 20 points can only just be proved."""
 MAX_LEVEL = 0.5
-BISECTIONS = 40
+BISECTIONS = 20
 
 
 def cell_weights(tests: PairedTests) -> Floats:
-    """Shares that sum to 1 at most. A crowd of tiny cells takes little from a large one.
+    """Shares that sum to 1, and are largest where they add most power.
 
-    They depend on how often the models differ and not on which is right, so the tests stay valid.
+    A tiny cell proves little at any level, and a large one proves a large loss at any level.
     """
-    weights = np.sqrt(np.minimum(tests.discordant, AMPLE_DISCORDANT))
-    return np.asarray(weights / max(weights.sum(), 1))
+    weights = np.minimum(tests.rows / PEAK_ROWS, PEAK_ROWS / tests.rows) ** 1.5
+    return np.asarray(weights / weights.sum())
 
 
 def levels(
@@ -40,7 +40,7 @@ def levels(
         level = np.minimum(np.exp(log_scale) * weights, MAX_LEVEL)
         return np.where(level >= least, np.minimum(level, ceiling), 0.0)
 
-    low, high = np.log(alpha) - 1, 10.0
+    low, high = np.log(alpha) - 1, 15.0
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         within = np.maximum(at(middle), spent).sum() <= alpha

@@ -18,7 +18,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import gammaln, logsumexp, ndtr, ndtri, softmax
+from scipy.special import gammaln, ndtr, ndtri, softmax
 
 from evenhand.core.metrics.sums import Codes, Floats
 
@@ -72,9 +72,9 @@ class PairedTests:
     def by_cell(cls, items: PairedItems, cell: Codes, weights: Floats | None = None) -> Self:
         """`cell` numbers the classes or groups from 0, and none is empty."""
         weights = np.ones(len(items)) if weights is None else weights
-        weights = weights / np.bincount(cell, weights)[cell]
+        totals = np.bincount(cell, weights)
         rows, differ = np.bincount(cell), items.before != items.after
-        cells, span, weight = len(rows), items.subject.max() + 1, weights[differ]
+        cells, span, weight = len(rows), items.subject.max() + 1, (weights / totals[cell])[differ]
         keys, unit = np.unique((cell * span + items.subject)[differ], return_inverse=True)
         cell_of_unit = keys // span
         discordant = np.bincount(cell[differ], minlength=cells)
@@ -84,8 +84,8 @@ class PairedTests:
         return cls(
             rows=rows.astype(np.float64),
             discordant=discordant.astype(np.float64),
-            before=np.bincount(cell, weights * items.before).astype(np.float64),
-            after=np.bincount(cell, weights * items.after).astype(np.float64),
+            before=np.bincount(cell, weights * items.before) / totals,
+            after=np.bincount(cell, weights * items.after) / totals,
             errors=np.sqrt(alone[:, None] + np.outer(together - alone, CORRELATIONS) + 1e-18),
             posterior=_posterior(gains, np.bincount(unit) - gains, cell_of_unit, discordant / rows),
         )
@@ -136,7 +136,7 @@ def _posterior(gains: Codes, losses: Codes, cell: Codes, disagreement: Floats) -
     """
     subject_effect = np.outer(disagreement, np.sqrt(CORRELATIONS))
     prior = np.log(subject_effect + 1e-12) - np.log1p((subject_effect / SUBJECT_EFFECT_SCALE) ** 4)
-    prior -= logsumexp(prior, axis=1, keepdims=True)
+    prior -= _log_sum(prior)[:, None]
     if (gains + losses).max(initial=0) < 2:  # ρ has no part in any variance.
         return np.asarray(np.exp(prior))
     concentration = (1 / CORRELATIONS - 1)[:, None]
@@ -155,9 +155,15 @@ def _posterior(gains: Codes, losses: Codes, cell: Codes, disagreement: Floats) -
         - log_rising(gains + losses, concentration)
     )
     outside = inside.sum(axis=0) - inside
-    own = prior + logsumexp(inside, axis=2)
+    own = prior + _log_sum(inside)
     others = np.logaddexp(
-        logsumexp(outside, axis=2) - np.log(len(GAIN_SHARES)), outside[..., len(GAIN_SHARES) // 2]
+        _log_sum(outside) - np.log(len(GAIN_SHARES)), outside[..., len(GAIN_SHARES) // 2]
     )
-    unrelated = np.log(OWN_CORRELATION_PRIOR) + logsumexp(prior + others, axis=1, keepdims=True)
+    unrelated = np.log(OWN_CORRELATION_PRIOR) + _log_sum(prior + others)[:, None]
     return np.asarray(softmax(own + np.logaddexp(others, unrelated), axis=1))
+
+
+def _log_sum(logs: Floats) -> Floats:
+    """SciPy's `logsumexp` over the last axis, at a fraction of its cost on small arrays."""
+    largest = logs.max(axis=-1)
+    return np.asarray(largest + np.log(np.exp(logs - largest[..., None]).sum(axis=-1)))
