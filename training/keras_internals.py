@@ -46,6 +46,12 @@ def seed_state(generator: Any) -> Any:
     return generator.state
 
 
+def producer(tensor: Any) -> tuple[Any, list[Any]]:
+    """The layer or operation that gives a symbolic tensor, and the tensors that it was given."""
+    operation, node, _ = tensor._keras_history
+    return operation, list(operation._inbound_nodes[node].input_tensors)
+
+
 def remove_activation(layer: Any) -> None:
     """Make a built layer linear, in its next calls and in its saved configuration."""
     layer.activation = keras.activations.linear

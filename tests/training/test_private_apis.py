@@ -82,6 +82,14 @@ def test_a_generator_repeats_itself_from_its_saved_state():
     assert np.array_equal(first, keras.random.normal((3,), seed=generator))
 
 
+def test_a_symbolic_tensor_leads_back_to_the_call_that_gave_it():
+    inputs, shared = keras.Input((2,)), keras.layers.ReLU()
+    first = shared(inputs)
+    operation, (source,) = keras_internals.producer(shared(first))
+    assert operation is shared and source is first
+    assert keras_internals.producer(inputs)[1] == []
+
+
 def test_a_removed_activation_is_neither_run_nor_saved():
     layer = keras.layers.Activation("softmax")
     keras_internals.remove_activation(layer)

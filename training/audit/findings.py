@@ -25,7 +25,7 @@ ALPHA = 0.001
 def audit(inspection: Inspection) -> Audit:
     dataset, duplicates, paths = inspection.dataset, inspection.duplicates, inspection.dataset.paths
     split_rows = inspection.split_rows
-    leaks = inspection.leaks()
+    leaks, by_subject = inspection.leaks(), inspection.leaked_by_subject()
     leaked = [
         LeakedItem(path=paths[row], split=name, source=paths[source], exact=exact)
         for name, rows in split_rows.items()
@@ -44,6 +44,11 @@ def audit(inspection: Inspection) -> Audit:
         leaked={
             name: LeakCounts(exact=counts[name, True], near=counts[name, False])
             for name in split_rows
+            if name != "train"
+        },
+        leaked_by_subject={
+            name: int(by_subject[rows].sum())
+            for name, rows in split_rows.items()
             if name != "train"
         },
         test_in_validation=inspection.test_in_validation(),
@@ -74,12 +79,13 @@ def audit(inspection: Inspection) -> Audit:
 
 def _leaks(result: Audit) -> Iterator[str]:
     for name, leaks in result.leaked.items():
-        split = result.splits[name]
-        if leaks.exact or leaks.near:
+        split, by_subject = result.splits[name], result.leaked_by_subject[name]
+        if leaked := leaks.exact + leaks.near + by_subject:
+            subjects = f" Another {by_subject:,} have their subject there." if by_subject else ""
             yield (
-                f"{name} is {(leaks.exact + leaks.near) / split.items:.1%} leaked: {leaks.exact:,} "
+                f"{name} is {leaked / split.items:.1%} leaked: {leaks.exact:,} "
                 f"of its items have an exact duplicate in train, and {leaks.near:,} more a"
-                " near-duplicate."
+                f" near-duplicate.{subjects}"
             )
         if split.shared_subjects:
             yield (
@@ -88,7 +94,7 @@ def _leaks(result: Audit) -> Iterator[str]:
             )
     if result.test_in_validation:
         yield (
-            f"{result.test_in_validation:,} other test item(s) have an exact or near-duplicate in "
+            f"{result.test_in_validation:,} other test item(s) have a duplicate or a subject in "
             "validation, which chooses and calibrates the model."
         )
 

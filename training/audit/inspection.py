@@ -13,6 +13,7 @@ from evenhand.training.audit.result import SplitCounts
 from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset, RowIndices
 from evenhand.training.data.duplicates import Duplicates, find_duplicates
 from evenhand.training.data.profile import DataProfile, profile_dataset
+from evenhand.training.data.seen import of_seen_subjects
 from evenhand.training.data.splits import make_splits
 
 MAX_COMPARED = 256
@@ -101,9 +102,13 @@ class Inspection:
             found.append((row, int(alike[cosines.argmax()]), False))
         return found
 
+    def leaked_by_subject(self) -> NDArray[np.bool_]:
+        """The items with no duplicate in train whose subject is there."""
+        return self._of_subjects_in(TRAIN) & ~self._duplicated_in(TRAIN)
+
     def test_in_validation(self) -> int:
         by_train, by_validation = (
-            np.logical_or(*self.duplicates.leaks(self.splits == split))
+            self._duplicated_in(split) | self._of_subjects_in(split)
             for split in (TRAIN, VALIDATION)
         )
         return int((by_validation & ~by_train & (self.splits == TEST)).sum())
@@ -118,6 +123,13 @@ class Inspection:
     def near_sets(self) -> list[RowIndices]:
         originals = self.duplicates.originals
         return _rows_by_id(self.duplicates.clusters, originals == np.arange(len(originals)))
+
+    def _duplicated_in(self, split: int) -> NDArray[np.bool_]:
+        return np.asarray(np.logical_or(*self.duplicates.leaks(self.splits == split)))
+
+    def _of_subjects_in(self, split: int) -> NDArray[np.bool_]:
+        rows = self.splits == split
+        return of_seen_subjects(self.dataset, self.profile, self.duplicates, train=rows)
 
     def _by_group(self, column: Categorical, rows: NDArray[np.bool_]) -> dict[str, dict[str, int]]:
         classes = self.dataset.classes

@@ -57,6 +57,9 @@ class Audit(BaseModel):
     splits_given: bool = Field(description="If not, the splits are those that `train` would make.")
     splits: dict[str, SplitCounts]
     leaked: dict[str, LeakCounts]
+    leaked_by_subject: dict[str, int] = Field(
+        description="By split, the further items whose subject is in train."
+    )
     test_in_validation: int = Field(description="Further test items, leaked by validation alone.")
     redundant: int = Field(description="Copies beyond the first of each item.")
     near_duplicates: int = Field(description="Items beyond the first that are alike, not the same.")

@@ -15,10 +15,10 @@ from evenhand.service.model.artefact import Artefact, Manifest
 from evenhand.training.data.class_names import classes_with_equal_names, match_classes
 from evenhand.training.data.dataset import SPLITS, TEST, TRAIN, VALIDATION, Dataset
 from evenhand.training.data.duplicates import find_duplicates
-from evenhand.training.data.prepared import seen_in_split
 from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.readers.layouts import open_dataset
 from evenhand.training.data.readers.merge import read_merge
+from evenhand.training.data.seen import learnt_digests, of_seen_subjects, seen_in_split
 from evenhand.training.data.splits import make_splits
 
 MIN_SEEN_SHARE = 0.25
@@ -34,6 +34,9 @@ class Holdout:
     exact: NDArray[np.bool_]
     """True where the train split or a model's training data holds an exact duplicate."""
     near: NDArray[np.bool_]
+    """True for the others that have a near-duplicate there, or whose subject is there."""
+    by_subject: NDArray[np.bool_]
+    """Those of `near` that leak through their subject alone."""
     train: Dataset
 
     @classmethod
@@ -54,12 +57,25 @@ class Holdout:
         rows = np.ones(len(dataset), bool) if split == "all" else splits == SPLITS.index(split)
         if not (rows & profile.readable).any():
             raise BadInput(f"{dataset.source} has no item that can be read in the split {split}")
-        exact, near = duplicates.leaks(seen if split == "all" else seen | (splits == TRAIN))
-        if dataset.subjects is not None and not dataset.has_splits:
-            codes = dataset.subjects.codes
-            near |= np.isin(codes, codes[seen]) & (codes != MISSING) & ~exact
-        dataset = replace(dataset, notes=(*dataset.notes, *duplicates.notes))
-        return cls(split, dataset[rows], exact[rows], near[rows], dataset[splits == TRAIN])
+        # What a teacher saw does not say how the student's data was split, but it leaks as well.
+        learnt = np.zeros(len(dataset), bool)
+        for model in models:
+            learnt |= np.isin(profile.digests, learnt_digests(model.folder))
+        train = (splits == TRAIN) & (split != "all")
+        exact, near = duplicates.leaks(learnt | train)
+        familiar = of_seen_subjects(dataset, profile, duplicates, train=train, seen=learnt)
+        familiar &= ~exact & ~near
+        notes = [*dataset.notes, *duplicates.notes]
+        if count := (rows & familiar).sum():
+            notes.append(
+                f"{count:,} item(s) count as leaked because their subject was trained on. If the "
+                "model will only meet those subjects, give --subject ''."
+            )
+        near |= familiar
+        dataset = replace(dataset, notes=tuple(notes))
+        return cls(
+            split, dataset[rows], exact[rows], near[rows], familiar[rows], dataset[splits == TRAIN]
+        )
 
     @property
     def leaked(self) -> NDArray[np.bool_]:

@@ -22,24 +22,23 @@ from evenhand.training.data import Dataset, Examples
 from evenhand.training.data.class_names import match_classes, respell_aliases
 from evenhand.training.data.dataset import VALIDATION
 from evenhand.training.data.examples import decode
+from evenhand.training.data.seen import subjects_to_leave_out
 from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.export.exporting import ExportResult, export, provenance
 from evenhand.training.export.keras_file import load_untrusted
 from evenhand.training.export.quantisation import significantly_better
 from evenhand.training.export.scaling import NAMED_SCALINGS, PixelScaling
 from evenhand.training.models.building import (
-    are_probabilities,
     layers_within,
     logits_of,
     short_reason,
-    without_softmax,
 )
 from evenhand.training.models.input_choice import are_faces, sample_pictures
+from evenhand.training.models.logits import are_probabilities, with_logarithm, without_softmax
 
 MAX_PROBE_ITEMS = 1000
 """The items on which scalings and orders of classes are compared."""
 ALPHA = 0.01
-MIN_SCORE = 1e-12
 
 
 def import_model(
@@ -85,9 +84,8 @@ def import_model(
     if not classes:
         _check_order(outputs[scale], probe)
     network = wrapped[scale]
-    if are_probabilities(outputs[scale]):  # from a softmax that is not the last layer
-        logits = keras.ops.log(keras.ops.maximum(network.outputs[0], MIN_SCORE))
-        network, int8 = keras.Model(network.inputs[0], logits), False
+    if are_probabilities(outputs[scale]):
+        network, int8 = with_logarithm(network), False
 
     recipe = {"imported": file.name, "scale": scale, "bgr": scalings[scale].bgr}
     data = provenance(dataset, validation=held_out)
@@ -145,7 +143,12 @@ def _held_out(dataset: Dataset, manifest: Manifest, split: str | None) -> Exampl
         raise BadInput(f"{dataset.source} has classes that --classes lacks: {', '.join(unknown)}")
     split = split or ("validation" if (dataset.splits == VALIDATION).any() else None)
     holdout = Holdout.of(replace(dataset, classes=manifest.classes, labels=labels), [], split=split)
-    examples = decode(holdout.dataset[~holdout.leaked], manifest.input)
+    distinct = ~holdout.leaked | holdout.by_subject
+    items = holdout.dataset[distinct]
+    familiar, notes = subjects_to_leave_out(items.labels, holdout.by_subject[distinct])
+    for note in notes:
+        print(note, file=sys.stderr)
+    examples = decode(items[~familiar], manifest.input)
     if not len(examples):
         raise BadInput(f"{dataset.source} has no held-out picture that this model can take")
     return examples

@@ -21,17 +21,20 @@ ops = keras.ops
 TEMPERATURE = 2.0
 
 
+def find_teacher(name: str) -> tuple[Path, FitRecord | Manifest]:
+    """The folder and the description of a finished fit, or of a stored model."""
+    if Path(name).is_dir() and name != store.BUNDLED:
+        return Path(name), FitRecord.open(Path(name))
+    artefact = store.find(name)
+    return artefact.folder, artefact.manifest
+
+
 def load_teacher(name: str, classes: tuple[str, ...], spec: InputSpec, device: Device) -> Any:
     """A frozen network from a work folder or the store, in the device's precision.
 
     Its logits are in the order of `classes`.
     """
-    about: FitRecord | Manifest
-    if Path(name).is_dir() and name != store.BUNDLED:
-        folder, about = Path(name), FitRecord.open(Path(name))
-    else:
-        artefact = store.find(name)
-        folder, about = artefact.folder, artefact.manifest
+    folder, about = find_teacher(name)
     if (order := class_order(classes, about.classes)) is None:
         raise BadInput(f"the teacher {name} has other classes: {', '.join(about.classes)}")
     if about.input != spec:

@@ -18,8 +18,8 @@ def load_initial_weights(
 ) -> list[NDArray[Any]]:
     """The weights of a finished fit.
 
-    It must be of the same net and the same training items, so that it has seen none that are held
-    out here.
+    It must be of the same net and the same training items, by name. What it has seen by
+    content, or through its own teachers, is found by `inherited_digests`.
     """
     fitted = FitRecord.open(folder)
     if fitted.recipe.net != net:

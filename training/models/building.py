@@ -12,15 +12,10 @@ from evenhand.core.errors import BadInput
 from evenhand.service.inputs.kinds import InputSpec
 from evenhand.service.model.artefact import NETWORK_FILE
 from evenhand.training.backend import keras
-from evenhand.training.keras_internals import remove_activation
+from evenhand.training.models.logits import are_probabilities, with_logarithm, without_softmax
 from evenhand.training.models.net import Net
 
 BATCH_BYTES = 2**19
-PROBABILITY_ACTIVATIONS = (
-    keras.activations.softmax,
-    keras.activations.log_softmax,
-    keras.activations.sigmoid,
-)
 
 
 def build(net: Net, spec: InputSpec, classes: int) -> Any:
@@ -35,6 +30,8 @@ def build(net: Net, spec: InputSpec, classes: int) -> Any:
             network = keras.Sequential([inputs, *steps])
         network = without_softmax(network)
         shapes = network.input_shape[1:], network.output_shape[1:]
+        if shapes == (spec.shape, (classes,)) and _gives_probabilities(network, spec):
+            network = with_logarithm(network)
     except Exception as error:  # A user's builder may raise anything.
         raise BadInput(f"the net cannot be built for {spec.shape}: {short_reason(error)}") from None
     if shapes != (spec.shape, (classes,)):
@@ -73,20 +70,15 @@ def logits_of(network: Any, arrays: NDArray[Any]) -> NDArray[np.float32]:
     return np.concatenate(outputs)[: len(arrays)].astype(np.float32)
 
 
-def without_softmax(network: Any) -> Any:
-    """The same weights, less a final softmax or sigmoid: int8 would round small scores to 0."""
-    last = network.layers[-1]
-    if isinstance(last, keras.layers.Softmax):
-        return keras.Model(network.inputs[0], last.input)
-    while isinstance(last, keras.Model):
-        last = last.layers[-1]
-    if getattr(last, "activation", None) in PROBABILITY_ACTIVATIONS:
-        remove_activation(last)
-    return network
-
-
-def are_probabilities(outputs: NDArray[np.float32]) -> bool:
-    return bool((outputs >= 0).all() and np.allclose(outputs.sum(axis=1), 1, atol=0.01))
+def _gives_probabilities(network: Any, spec: InputSpec) -> bool:
+    """On made-up inputs from dark to bright, so that no logits pass for probabilities by luck."""
+    highest = 1 if spec.kind == "text" else 255
+    random = np.random.default_rng(0)
+    arrays = np.stack(
+        [random.binomial(highest, level, spec.shape) for level in np.linspace(0, 1, 5)]
+    )
+    outputs = network(arrays.astype(network.inputs[0].dtype), training=False)
+    return are_probabilities(keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32")))
 
 
 def _holds_code(layer: Any) -> bool:

@@ -1,6 +1,7 @@
 """Real models through evaluate, the card and the gate, and then the walk of docs/retraining.md."""
 
 import json
+import shutil
 import subprocess
 from html import escape
 from pathlib import Path
@@ -13,7 +14,9 @@ from evenhand.cli.app import main
 from evenhand.service.model import store
 from evenhand.training.data import open_dataset
 from evenhand.training.data.examples import decode
+from evenhand.training.evaluation import gate as gating
 from evenhand.training.evaluation.mc_dropout import dropout_uncertainty
+from evenhand.training.evaluation.verdict import load_verdict
 from harness.datasets import CLASSES, class_files, picture, write
 from harness.servers import BIN, environment, running, wait_for
 
@@ -139,6 +142,43 @@ def test_a_lopsided_model_is_refused_and_build_needs_force(home, good, lopsided,
     forced = [BIN / "evenhand", "build", lopsided, "--force"]
     built = subprocess.check_output(forced, env=environment(tmp_path, {"BENTOML_HOME": home}))
     assert built.startswith(b"lopsided:")
+
+
+def test_an_inconclusive_verdict_is_no_pass(evenhand, good, photos, tmp_path, monkeypatch):
+    doubted = store.save(
+        shutil.copytree(
+            store.find(good).folder, tmp_path / "copy", ignore=shutil.ignore_patterns("model.yaml")
+        ),
+        "doubted",
+    )
+    predict = gating.predictions
+
+    def with_three_more_mistakes_at_first(engine, examples):
+        monkeypatch.setattr(gating, "predictions", predict)
+        log = predict(engine, examples)
+        rows = np.flatnonzero(log.predicted == log.label)[::10][:3]
+        log.predicted[rows] = (log.label[rows] + 1) % 3
+        return log
+
+    monkeypatch.setattr(gating, "predictions", with_three_more_mistakes_at_first)
+    verdict = gate(doubted, photos, "--against", good)
+    assert (verdict["outcome"], verdict["passed"]) == ("inconclusive", False)
+    assert verdict["items_needed"] > verdict["rows"]
+    assert any(f"about {verdict['items_needed']:,} items" in one for one in verdict["reasons"])
+    assert "\nInconclusive.\n" in str(load_verdict(store.find(doubted)))
+    stopped = CliRunner().invoke(main, ["build", doubted])
+    assert (stopped.exit_code, "inconclusive" in stopped.stderr) == (1, True)
+    evenhand("evaluate", doubted, photos, "--no-baselines", "--report", tmp_path / "card.html")
+    assert "the gate was inconclusive" in (tmp_path / "card.html").read_text()
+
+
+def test_the_gate_does_not_judge_by_subjects_that_were_trained_on(evenhand, good, tmp_path):
+    files = class_files([2, 2, 2], seed=11)
+    splits = "train", "test"
+    rows = [f"{path},{path.split('/')[0]},p0,{splits[n % 2]}" for n, path in enumerate(files)]
+    write(tmp_path, files | {"manifest.csv": "\n".join(["path,label,person,split", *rows])})
+    assert evenhand("evaluate", good, tmp_path)["leak_free"] is None
+    assert "give --subject ''" in evenhand.refusal("gate", good, tmp_path)
 
 
 def test_retrain_gate_build_roll_out_and_roll_back(evenhand, home, good, photos, tmp_path):

@@ -45,6 +45,11 @@ def nearest_level(*ending, classes=tuple(LEVELS), shape=(8, 8, 1), divisor=255, 
     return model
 
 
+def mean_of(*models):
+    pixels = keras.Input(models[0].input_shape[1:])
+    return keras.Model(pixels, layers.Average()([model(pixels) for model in models]))
+
+
 def saved(model, file):
     model.save(file)
     return file
@@ -69,6 +74,7 @@ PICTURES = np.stack([shade(level, 99) for level in range(30, 240, 20)]).round()[
         ("layer.keras", lambda: nearest_level(layers.Softmax(), shape=(8, 8))),
         ("flat.keras", lambda: nearest_level(layers.Activation("softmax"), shape=(64,))),
         ("buried.keras", lambda: nearest_level(layers.Softmax(), layers.Dropout(0.5))),
+        ("mean.keras", lambda: mean_of(*(nearest_level(layers.Softmax()) for _ in range(2)))),
     ],
 )
 def test_probabilities_are_served_as_the_model_gives_them(evenhand, options, tmp_path, name, make):
@@ -88,6 +94,12 @@ def test_logits_with_their_own_scaling_become_int8_and_pass_evaluate(
     assert evenhand("import", file, *options)["precision"] == "int8"
     assert store.find("imported").manifest.recipe["scale"] == "raw"
     assert evenhand("evaluate", "imported", shades)["accuracy"] == 1
+
+
+def test_a_nested_softmax_is_taken_off_so_that_int8_can_serve(evenhand, options, tmp_path):
+    inner = nearest_level(layers.Softmax())
+    model = keras.Sequential([keras.Input((8, 8, 1)), layers.Rescaling(1 / 255), inner])
+    assert evenhand("import", saved(model, tmp_path / "m.keras"), *options)["precision"] == "int8"
 
 
 def test_classes_in_another_order_are_noticed(evenhand, options, tmp_path):
