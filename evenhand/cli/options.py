@@ -60,12 +60,17 @@ groups_option = click.option(
 
 
 def outcome_options[Command: Callable[..., Any]](command: Command) -> Command:
-    """`--positive`, `--threshold` and `--favourable`, which are settings too."""
+    """`--favourable` and the `threshold_options`, which are all settings too."""
     command = click.option(
         "--favourable",
         metavar="CLASS",
         help="The class that people want. Groups' selection rates are judged by it.",
     )(command)
+    return threshold_options(command)
+
+
+def threshold_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """`--positive` and `--threshold`."""
     command = click.option(
         "--threshold",
         type=float,

@@ -44,7 +44,7 @@ class Examples:
     subject: NDArray[np.uint64] | None
     usable: NDArray[np.bool_]
     leaked: NDArray[np.bool_]
-    """True where the training data holds an exact or a near duplicate."""
+    """True where the training data holds an exact or a near duplicate, or the same subject."""
     paths: NDArray[np.object_]
     rows: NDArray[np.intp]
     """Each item's place in the data set that was decoded."""

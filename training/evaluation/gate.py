@@ -15,6 +15,7 @@ from evenhand.core.metrics import figures
 from evenhand.core.names import class_key
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.monitoring.detection.concentration import describe_collapse
+from evenhand.monitoring.detection.wording import class_error
 from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.engine import Engine
 from evenhand.training.data.class_names import match_classes
@@ -57,6 +58,9 @@ def gate(
     scores = ScoreSummary.of(figures(log))
     reasons = list(refusal_reasons(log))
     notes = list(unseen.notes)
+    positive = artefact.outcomes.among(log.classes).positive
+    if threshold := artefact.outcomes.threshold:
+        notes.append(f"Judged with {positive} chosen from a score of {threshold:g}.")
     if leaked := holdout.leaked.sum():
         notes.append(f"Left out {leaked:,} leaked item(s).")
     if refused := len(unseen) - len(log):
@@ -76,8 +80,8 @@ def gate(
         theirs = theirs[np.isin(their_rows, rows)]
         comparisons = compare(log[shared], replace(theirs, groups=log[shared].groups))
         items = int(shared.sum())
-        reasons += [_reason(row, against, items) for row in comparisons if row.behind]
-        doubts = [_reason(row, against, items) for row in comparisons if row.items_needed]
+        reasons += [_reason(row, against, items, positive) for row in comparisons if row.behind]
+        doubts = [_reason(row, against, items, positive) for row in comparisons if row.items_needed]
         notes += _other_falls(comparisons)
         if doubts and log.subject is not None:
             notes.append("More items settle a doubt only if they are of new subjects.")
@@ -165,11 +169,14 @@ def _predict(artefact: Artefact, dataset: Dataset) -> tuple[PredictionLog, NDArr
     return predictions(Engine(artefact), examples), known[examples.rows]
 
 
-def _reason(row: GateComparison, against: Artefact, items: int) -> str:
+def _reason(row: GateComparison, against: Artefact, items: int, positive: str | None) -> str:
     assert row.rows
+    figure, value, before = row.figure, row.value, row.against
+    if positive and row.class_:
+        figure, value, before = class_error(row.class_, positive)[0], 1 - value, 1 - before
     fall = (
-        f"Its {row.figure} is {row.value:.1%} on {row.rows:,} items, "
-        f"behind {row.against:.1%} for {against.manifest.tag}"
+        f"Its {figure} is {value:.1%} on {row.rows:,} items, "
+        f"behind {before:.1%} for {against.manifest.tag}"
     )
     if row.items_needed is None:
         assert row.noise is not None

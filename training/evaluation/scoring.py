@@ -124,7 +124,7 @@ def _caveats(holdout: Holdout, examples: Examples, scores: ScoreSummary) -> list
     if holdout.leaked.any():
         notes.append(
             f"{holdout.exact.sum():,} item(s) have an exact duplicate in the training data, and "
-            f"{holdout.near.sum():,} more are close to one."
+            f"{holdout.near.sum():,} more are close to one, or share its subject."
         )
     if refused := len(holdout.dataset) - len(examples):
         notes.append(f"{refused:,} item(s) would be refused by the service, and are not scored.")

@@ -1,10 +1,18 @@
 """The `evenhand gate` command."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from evenhand.cli.options import column_options, data_argument, json_option, show, split_option
+from evenhand.cli.options import (
+    column_options,
+    data_argument,
+    json_option,
+    show,
+    split_option,
+    threshold_options,
+)
 
 
 @click.command()
@@ -13,6 +21,7 @@ from evenhand.cli.options import column_options, data_argument, json_option, sho
 @click.option("--against", metavar="MODEL", help="The model that this one is to replace.")
 @split_option
 @column_options
+@threshold_options
 @json_option
 def command(
     model: str,
@@ -23,6 +32,7 @@ def command(
     groups: tuple[str, ...],
     subject: str | None,
     as_json: bool,
+    **decision: Any,
 ) -> None:
     """Say whether a model may be released.
 
@@ -36,11 +46,14 @@ def command(
       evenhand gate pets:latest photos/
       evenhand gate moods:latest fer2013.zip --against faces
     """
+    from evenhand.core.settings import load_settings
     from evenhand.service.model.store import find
     from evenhand.training.evaluation.gate import gate
     from evenhand.training.evaluation.holdout import open_for_model
 
-    artefact, predecessor = find(model), find(against) if against else None
+    outcomes = load_settings(**decision).outcomes
+    artefact = find(model).with_outcomes(outcomes)
+    predecessor = find(against).with_outcomes(outcomes) if against else None
     dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
     verdict = gate(artefact, dataset, against=predecessor, split=split)
     show(verdict, as_json)

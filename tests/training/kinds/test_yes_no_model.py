@@ -34,6 +34,13 @@ def test_confidence_is_precision_and_the_decision_stays_balanced(evenhand, data)
         assert confidence == pytest.approx(precision, abs=0.04)
 
 
+def test_the_gate_judges_the_model_at_its_threshold(evenhand, data):
+    options = "--positive", "spam", "--threshold", 0.3
+    verdict = evenhand("gate", "spam", data, "--against", "spam", *options)
+    assert verdict["recall"] == evenhand("evaluate", "spam", data, *options)["leak_free"]["recall"]
+    assert "Judged with spam chosen from a score of 0.3." in verdict["notes"]
+
+
 def test_a_threshold_needs_its_class(evenhand, data):
     assert "needs --positive" in evenhand.refusal("evaluate", "spam", data, "--threshold", 0.3)
     assert "not a class" in evenhand.refusal("serve", "spam", "--favourable", "eggs")
