@@ -172,8 +172,8 @@ def _predict(artefact: Artefact, dataset: Dataset) -> tuple[PredictionLog, NDArr
 def _reason(row: GateComparison, against: Artefact, items: int, positive: str | None) -> str:
     assert row.rows
     figure, value, before = row.figure, row.value, row.against
-    if positive and row.class_:
-        figure, value, before = class_error(row.class_, positive)[0], 1 - value, 1 - before
+    if positive and row.class_name:
+        figure, value, before = class_error(row.class_name, positive)[0], 1 - value, 1 - before
     fall = (
         f"Its {figure} is {value:.1%} on {row.rows:,} items, "
         f"behind {before:.1%} for {against.manifest.tag}"

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from evenhand import Client
+from evenhand.cli.app import main
 from harness.servers import serve, wait_for
 
 RANDOM = np.random.default_rng(0)
@@ -39,6 +41,14 @@ def test_the_gate_judges_the_model_at_its_threshold(evenhand, data):
     verdict = evenhand("gate", "spam", data, "--against", "spam", *options)
     assert verdict["recall"] == evenhand("evaluate", "spam", data, *options)["leak_free"]["recall"]
     assert "Judged with spam chosen from a score of 0.3." in verdict["notes"]
+
+
+def test_the_gate_names_the_kind_of_error_that_rose(evenhand, data):
+    evenhand("train", data, "--name", "timid", "--epochs", 10, "--balance", "none")
+    options = ["gate", "timid", str(data), "--against", "spam", "--positive", "spam"]
+    refused = CliRunner().invoke(main, options, catch_exceptions=False)
+    assert refused.exit_code == 1
+    assert "Its false-negative rate is" in refused.stdout
 
 
 def test_a_threshold_needs_its_class(evenhand, data):
