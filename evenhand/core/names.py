@@ -81,7 +81,7 @@ class NameIndex:
 
 
 class ClassIndex(NameIndex):
-    """Also reads `3.000` as the class `3`, and `True` as `1` or the reverse.
+    """Also reads `3.000` as the class `3`, and of two classes `True` as `1` or the reverse.
 
     All classes are known, so neither can be a class of its own.
     """
@@ -90,7 +90,9 @@ class ClassIndex(NameIndex):
         code = super().find(name)
         if code != MISSING:
             return code
-        other = _BOOLEAN_TWINS.get(name_key(name)) or whole_number(name)
+        other = whole_number(name)
+        if name_key(name) in _BOOLEAN_TWINS and len(set(self._exact.values())) <= 2:
+            other = _BOOLEAN_TWINS[name_key(name)]
         return MISSING if other is None else super().find(other)
 
 

@@ -146,3 +146,24 @@ def test_equal_models_pass_and_a_loss_in_a_group_of_200_does_not(layout):
     refused, stopped = outcome_rates(layout, runs=80)
     assert refused <= 0.075 and stopped <= 0.1
     assert outcome_rates(layout, runs=20, loss=0.2)[1] >= 0.95
+
+
+@pytest.mark.parametrize("others_gain", [0, 0.1])
+def test_a_group_that_is_worse_in_one_class_alone_is_named(others_gain):
+    fell = (0, "fell", 4750, 0.95, 0.95), (1, "fell", 250, 0.8, 0)
+    rest = (0, "rest", 14_000, 0.95, 0.95), (1, "rest", 3000, 0.7, 0.7 + others_gain)
+    worse = [c for c in compare_models(*pair(*fell, *rest)) if c.finding == "worse"]
+    assert ("fell", "b") in [(change.name, change.within_class) for change in worse]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [(4000, 0.9, 0.6), (1000, 0.7, 0.73), (3, 0, 1)],
+        [(4000, 0.9, 0.75), (1000, 0.7, 0.5), (1, 0, 1)],
+        [(1000, 0.95, 0.55), *[(1000, 0.8, 0.9)] * 5, (1, 0, 0)],
+        [(4000, 0.95, 0.1), (1000, 0.9, 0.9), (100, 0, 0.5), (100, 0.2, 0.6)],
+    ],
+)
+def test_a_few_items_or_a_missed_class_do_not_excuse_any_loss(cells):
+    assert not passes(pair(*((code, "x", *cell) for code, cell in enumerate(cells))))

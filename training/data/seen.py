@@ -14,6 +14,7 @@ from evenhand.training.data.profile import DataProfile
 DIGEST_FILES = {TRAIN: "trained_on.npy", VALIDATION: "validated_on.npy"}
 INHERITED_FILE = "inherited.npy"
 """The further items that a model's teachers, and theirs, were trained on."""
+MIN_SEEN_TEXTS = 0.25
 NO_DIGESTS = np.empty(0, np.uint64)
 
 
@@ -44,13 +45,20 @@ def of_seen_subjects(
     """The items whose subject has an item in `train`, or one among `seen`.
 
     `seen` are known by content alone. Two people may send the same words or the same black frame,
-    so one that is blank, or that has a copy in `train`, says nothing of its own subject.
+    so one that is blank, that has a copy in `train`, or that several subjects have, says nothing of
+    its own subject. Nor do texts that are a small part of what their subject wrote.
     """
     if dataset.subjects is None:
         return np.zeros(len(dataset), bool)
-    if seen is not None:
-        train = train | (seen & ~duplicates.leaks(train)[0])
     codes = dataset.subjects.codes
+    if seen is not None:
+        digest = np.unique(profile.digests, return_inverse=True)[1]
+        owners = np.bincount(np.unique(np.stack([digest, codes]), axis=1)[0])
+        own = seen & ~duplicates.leaks(train)[0] & (owners[digest] == 1)
+        if dataset.kind == "text":
+            subject = codes - MISSING
+            own &= (np.bincount(subject, own) >= MIN_SEEN_TEXTS * np.bincount(subject))[subject]
+        train = train | own
     return np.asarray(np.isin(codes, codes[train & profile.usable]) & (codes != MISSING))
 
 

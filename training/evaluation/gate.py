@@ -126,7 +126,12 @@ def refusal_reasons(log: PredictionLog) -> Iterator[str]:
 def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
     """Both models on the same rows: in all, in every class and group, and at their worst."""
     changes = compare_models(_merge_equal_classes(theirs), _merge_equal_classes(ours))
-    return [*map(GateComparison.of, changes), *_worst_cells(changes)]
+    shown = [
+        change
+        for change in changes
+        if change.kind != "class in group" or change.finding in ("worse", "inconclusive")
+    ]
+    return [*map(GateComparison.of, shown), *_worst_cells(changes)]
 
 
 def _worst_cells(changes: list[Change]) -> Iterator[GateComparison]:
@@ -174,6 +179,7 @@ def _reason(row: GateComparison, against: Artefact, items: int, positive: str | 
     figure, value, before = row.figure, row.value, row.against
     if positive and row.class_name:
         figure, value, before = class_error(row.class_name, positive)[0], 1 - value, 1 - before
+        figure += f" for {row.attribute}={row.group}" * bool(row.group)
     fall = (
         f"Its {figure} is {value:.1%} on {row.rows:,} items, "
         f"behind {before:.1%} for {against.manifest.tag}"

@@ -18,7 +18,12 @@ from evenhand.training.data.duplicates import find_duplicates
 from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.readers.layouts import open_dataset
 from evenhand.training.data.readers.merge import read_merge
-from evenhand.training.data.seen import learnt_digests, of_seen_subjects, seen_in_split
+from evenhand.training.data.seen import (
+    INHERITED_FILE,
+    learnt_digests,
+    of_seen_subjects,
+    seen_in_split,
+)
 from evenhand.training.data.splits import make_splits
 
 MIN_SEEN_SHARE = 0.25
@@ -71,6 +76,14 @@ class Holdout:
                 f"{count:,} item(s) count as leaked because their subject was trained on. If the "
                 "model will only meet those subjects, give --subject ''."
             )
+        for model in models:
+            recipe = model.manifest.recipe
+            taught = recipe.get("teachers") or recipe.get("start_from")
+            if taught and not (model.folder / INHERITED_FILE).exists():
+                notes.append(
+                    f"{model.manifest.tag} learnt from other models, whose training items are not"
+                    " known, so those are not checked for leaks."
+                )
         near |= familiar
         dataset = replace(dataset, notes=tuple(notes))
         return cls(

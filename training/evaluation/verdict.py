@@ -50,9 +50,11 @@ class GateComparison(BaseModel):
 
     @classmethod
     def of(cls, change: Change) -> Self:
+        group = f"{change.attribute}={change.name}"
         figures = {
             "class": f"recall of {change.name}",
-            "group": f"accuracy for {change.attribute}={change.name}",
+            "group": f"accuracy for {group}",
+            "class in group": f"recall of {change.within_class} for {group}",
         }
         return cls(
             figure=figures.get(change.kind, change.kind),
@@ -60,9 +62,9 @@ class GateComparison(BaseModel):
             against=change.before,
             noise=change.margin,
             rows=change.rows,
-            class_name=change.name if change.kind == "class" else None,
+            class_name=change.name if change.kind == "class" else change.within_class,
             attribute=change.attribute,
-            group=change.name if change.kind == "group" else None,
+            group=change.name if change.attribute else None,
             finding=change.finding,
             items_needed=change.items_needed,
         )

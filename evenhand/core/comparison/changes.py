@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 from evenhand.core.categorical import Categorical
 from evenhand.core.comparison.multiplicity import cell_weights, levels
 from evenhand.core.comparison.paired import PairedItems, PairedTests
-from evenhand.core.comparison.rebalancing import Rebalancing, class_allowances, group_allowances
+from evenhand.core.comparison.rebalancing import ALPHA as TRADE_ALPHA
+from evenhand.core.comparison.rebalancing import (
+    Rebalancing,
+    cell_allowance,
+    class_allowances,
+    group_allowances,
+)
 from evenhand.core.metrics.sums import Codes, Floats, cluster_codes
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
 
-Kind = Literal["balanced accuracy", "accuracy", "class", "group"]
+Kind = Literal["balanced accuracy", "accuracy", "class", "group", "class in group"]
 Finding = Literal["worse", "inconclusive", "rebalanced", "unproved", "held"]
 """`rebalanced` and `unproved` are losses over the tolerance that do not count against a model."""
 
@@ -31,9 +37,14 @@ SHARES: Mapping[Kind, float] = {
     "balanced accuracy": 0.1,
     "accuracy": 0.1,
     "class": 0.1,
-    "group": 0.7,
+    "group": 0.65,
+    "class in group": 0.05,
 }
 """Of each alpha."""
+MIN_CELL_ROWS = 20
+"""A class is compared within a group from this many items."""
+LARGE_LOSS = 0.25
+"""A rebalance explains a larger loss only if its rise in balanced accuracy is proved."""
 POWER = 0.8
 """The chance that `items_needed` items prove a loss of the size that was seen."""
 ROUNDING = 1e-9
@@ -55,6 +66,16 @@ class Change:
     finding: Finding
     items_needed: int | None
     """If `inconclusive`, the size of a set with the same mix that would settle it."""
+    within_class: str | None = None
+    """For a `class in group`, whose `name` is the group's."""
+
+
+class _Cell(NamedTuple):
+    """One class within one group."""
+
+    attribute: int
+    group: int
+    label: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +89,7 @@ class _Allowance:
 
 
 def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
-    """Balanced accuracy, accuracy, and then every class and group.
+    """Balanced accuracy, accuracy, every class, every group, and each class within a group.
 
     The logs hold the same items, each with a label and a prediction. Classes, groups and subjects
     are taken from `after`.
@@ -87,18 +108,25 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
         ("accuracy", None, None),
         *(("class", None, after.classes[code]) for code in present),
     ]
-    attributes = []
+    attributes: list[Codes] = []
+    cells, cell_tests, cell_names = list[_Cell](), list[PairedTests](), []
     for attribute, column in after.groups.items():
         groups, codes = _groups(column)
         if len(groups) > 1:
             names += [("group", attribute, group) for group in groups]
+            found, of_cells = _classes_in_groups(items, codes, len(attributes))
+            cells, cell_tests = cells + found, [*cell_tests, of_cells]
+            cell_names += [(attribute, groups[cell.group]) for cell in found]
             attributes.append(codes)
+    within = [None] * len(names) + [after.classes[present[cell.label]] for cell in cells]
+    names += [("class in group", *name) for name in cell_names]
 
     tests = PairedTests.concatenate(
         [
             PairedTests.balanced_accuracy(items),
             PairedTests.accuracy(items),
             *(PairedTests.by_cell(items, codes) for codes in (label, *attributes)),
+            *cell_tests,
         ]
     )
     kinds = np.array([kind for kind, *_ in names])
@@ -107,9 +135,12 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
         weights[kinds == kind] = share * cell_weights(tests[kinds == kind])
     proof, doubt = _margins(tests, weights, kinds, len(items))
     losses = tests.loss - ROUNDING
-    allowances = _allowances(items, attributes, tests, kinds, fell=losses > doubt)
+    allowances = _allowances(items, attributes, cells, tests, kinds, fell=losses > doubt)
     # A margin shrinks with the root of the items, so this loss is proved with `POWER` at this size.
-    provable = tests.margin(ALPHA * weights) + tests.margin(np.full(len(tests), 1 - POWER))
+    for_power = tests.margin(np.full(len(tests), 1 - POWER))
+    provable = tests.margin(ALPHA * weights) + for_power
+
+    rise, rise_margin = -tests.loss[0], tests.margin(np.full(len(tests), TRADE_ALPHA))[0]
 
     changes = []
     for row, (name, loss, allowed) in enumerate(zip(names, losses, allowances, strict=True)):
@@ -122,6 +153,8 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
             finding, shortfall = "inconclusive", provable[row] / excess
         elif loss > doubt[row] and allowed.trade and not allowed.trade.proved:
             finding, shortfall = "inconclusive", allowed.trade.shortfall(POWER)
+        elif loss > max(doubt[row], LARGE_LOSS) and 0 < rise < rise_margin:
+            finding, shortfall = "inconclusive", (rise_margin + for_power[0]) / rise
         elif loss > doubt[row]:
             finding = "rebalanced"
         margin = float(allowed.loss + allowed.widening * proof[row])
@@ -134,6 +167,7 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
                 margin=margin if margin < 1 else None,
                 finding=finding,
                 items_needed=_items_needed(len(items), shortfall) if shortfall else None,
+                within_class=within[row],
             )
         )
     return changes
@@ -144,6 +178,23 @@ def _groups(column: Categorical) -> tuple[list[str], Codes]:
     values, value_codes = np.unique([*column.values, UNKNOWN], return_inverse=True)
     present, codes = np.unique(value_codes[column.codes], return_inverse=True)
     return values[present].tolist(), codes
+
+
+def _classes_in_groups(
+    items: PairedItems, group: Codes, attribute: int
+) -> tuple[list[_Cell], PairedTests]:
+    """Those that are large enough, and are neither a whole class nor a whole group."""
+    classes = items.label.max() + 1
+    keys, cell, rows = np.unique(
+        group * classes + items.label, return_inverse=True, return_counts=True
+    )
+    of_group, of_class = np.divmod(keys, classes)
+    whole = np.minimum(np.bincount(group)[of_group], np.bincount(items.label)[of_class])
+    kept = (rows >= MIN_CELL_ROWS) & (rows < whole)
+    # The others are tested as one last cell, which is dropped.
+    tests = PairedTests.by_cell(items, np.where(kept, kept.cumsum() - 1, kept.sum())[cell])
+    pairs = zip(of_group[kept].tolist(), of_class[kept].tolist(), strict=True)
+    return [_Cell(attribute, *pair) for pair in pairs], tests[np.arange(len(tests)) < kept.sum()]
 
 
 def _margins(
@@ -163,6 +214,7 @@ def _margins(
 def _allowances(
     items: PairedItems,
     attributes: list[Codes],
+    cells: list[_Cell],
     tests: PairedTests,
     kinds: NDArray[np.str_],
     *,
@@ -180,6 +232,13 @@ def _allowances(
                 allowances.append(_Allowance(math.inf, trade=trade))
             else:
                 allowances.append(_Allowance(loss, widening if loss else 1.0, trade))
+    for cell, cell_fell in zip(cells, fell[len(allowances) :], strict=True):
+        loss = 0.0
+        if cell_fell:
+            in_group = attributes[cell.attribute] == cell.group
+            shared = trade.is_shared_by(items[in_group], TOLERANCE)
+            loss = math.inf if shared else cell_allowance(items, in_group, cell.label)
+        allowances.append(_Allowance(loss, trade=trade))
     return allowances
 
 

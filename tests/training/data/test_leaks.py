@@ -9,7 +9,9 @@ import pytest
 from evenhand.service.inputs.kinds import TextInput
 from evenhand.service.model import store
 from evenhand.training.data import open_dataset, prepare
-from evenhand.training.data.seen import learnt_digests
+from evenhand.training.data.duplicates import find_duplicates
+from evenhand.training.data.profile import profile_dataset
+from evenhand.training.data.seen import learnt_digests, of_seen_subjects
 from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.fitting.lineage import inherited_digests
 from evenhand.training.recipe import Recipe
@@ -102,3 +104,15 @@ def test_a_teacher_without_a_record_of_its_items_is_named(lineage, tmp_path, cap
     (teacher / "trained_on.npy").unlink()
     assert not len(inherited_digests(Recipe.of(teachers=[str(teacher)])))
     assert f"no record of what --teacher {teacher} was trained on" in capsys.readouterr().err
+
+
+def test_a_common_phrase_does_not_mark_its_new_authors_as_seen(tmp_path):
+    rows = [f"w{n}{author},{'ab'[n % 2]},{author}" for author in "pqrs" for n in range(9)]
+    rows += ["thanks,a,p", "thanks,a,q", "ok,a,r"]
+    file = write(tmp_path, {"m.csv": "\n".join(["text,label,subject", *rows])}) / "m.csv"
+    dataset = open_dataset(file)
+    profile = profile_dataset(dataset)
+    duplicates, texts = find_duplicates(dataset, profile), np.array([row[:3] for row in rows])
+    seen = np.isin(texts, ["tha", "ok,", "w0s", "w1s", "w2s"])
+    familiar = of_seen_subjects(dataset, profile, duplicates, train=seen & False, seen=seen)
+    assert {row[-1] for row, own in zip(rows, familiar, strict=True) if own} == {"s"}
