@@ -46,7 +46,7 @@ class Checkpoint:
         except DAMAGED_ARRAYS:
             raise BadInput(f"{file} is damaged: delete it to start again") from None
         # A checkpoint that holds no digest of a builder's module is matched on the rest.
-        if written != FORMAT or its_run not in (run, run.rpartition("-")[2]):
+        if written > FORMAT or its_run not in (run, run.rpartition("-")[2]):
             raise BadInput(
                 f"{file} is from other data, other options or another Evenhand: "
                 "delete it, or choose another --work folder"
