@@ -33,11 +33,12 @@ def pair(*cells, seed=0, subjects=0):
 
 
 def named(logs, finding):
-    return [c.name or c.kind for c in compare_models(*logs) if c.finding == finding]
+    changes = (c for c in compare_models(*logs) if c.kind != "class in group")
+    return [c.name or c.kind for c in changes if c.finding == finding]
 
 
 def passes(logs):
-    return not named(logs, "worse") and not named(logs, "inconclusive")
+    return {c.finding for c in compare_models(*logs)}.isdisjoint({"worse", "inconclusive"})
 
 
 @pytest.mark.parametrize("subjects", [0, 40])

@@ -126,12 +126,20 @@ def refusal_reasons(log: PredictionLog) -> Iterator[str]:
 def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
     """Both models on the same rows: in all, in every class and group, and at their worst."""
     changes = compare_models(_merge_equal_classes(theirs), _merge_equal_classes(ours))
-    shown = [
-        change
-        for change in changes
-        if change.kind != "class in group" or change.finding in ("worse", "inconclusive")
-    ]
+    shown = [change for change in changes if _adds_to_the_verdict(change, changes)]
     return [*map(GateComparison.of, shown), *_worst_cells(changes)]
+
+
+def _adds_to_the_verdict(change: Change, changes: list[Change]) -> bool:
+    """A class within a group is listed only for a fault that neither shows by itself."""
+    if change.kind != "class in group":
+        return True
+    wholes = ("class", None, change.within_class), ("group", change.attribute, change.name)
+    return change.finding in ("worse", "inconclusive") and not any(
+        (whole.kind, whole.attribute, whole.name) in wholes
+        and whole.finding in ("worse", change.finding)
+        for whole in changes
+    )
 
 
 def _worst_cells(changes: list[Change]) -> Iterator[GateComparison]:
