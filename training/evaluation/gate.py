@@ -1,7 +1,8 @@
 """The release gate: checks a model's predictions, alone and against its predecessor's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -12,7 +13,7 @@ from evenhand.core.categorical import MISSING
 from evenhand.core.comparison.changes import Change, compare_models
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import figures
-from evenhand.core.names import class_key
+from evenhand.core.names import class_key, name_key
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.monitoring.detection.concentration import describe_collapse
 from evenhand.monitoring.detection.wording import class_error
@@ -23,7 +24,13 @@ from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.examples import decode, predictions
 from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.evaluation.result import ScoreSummary
-from evenhand.training.evaluation.verdict import GateComparison, GateVerdict, Outcome, save_verdict
+from evenhand.training.evaluation.verdict import (
+    GateComparison,
+    GateVerdict,
+    Outcome,
+    load_verdict,
+    save_verdict,
+)
 
 MIN_RECALL = 0.05
 MIN_CLASS_ROWS = 10
@@ -39,15 +46,24 @@ def gate(
     *,
     against: Artefact | None = None,
     split: str | None = None,
+    expected_groups: Sequence[str] = (),
 ) -> GateVerdict:
-    """Judge a model on the held-out items that neither model has seen, and keep the verdict."""
+    """Judge a model on the held-out items that neither model has seen, and keep the verdict.
+
+    A comparison is inconclusive if the data lacks one of the `expected_groups`.
+    """
     holdout = Holdout.of(dataset, [artefact, against] if against else [artefact], split=split)
     unseen = holdout.dataset[~holdout.leaked]
     log, rows = _predict(artefact, unseen)
     if not len(log):
+        manifests = (model.manifest for model in (artefact, against) if model)
+        taught = [
+            m.tag for m in manifests if m.recipe.get("teachers") or m.recipe.get("start_from")
+        ]
         raise BadInput(
             f"the split {holdout.split} of {dataset.source} has nothing to judge by: "
             "every item that can be read was in the training data, or is close to one that was"
+            + "".join(f" (for {tag}, or the models that it learnt from)" for tag in taught)
             + (
                 ", or is of a subject that was. Hold out other subjects, or give --subject '' if "
                 "the model will only meet these"
@@ -85,6 +101,16 @@ def gate(
         notes += _other_falls(comparisons)
         if doubts and log.subject is not None:
             notes.append("More items settle a doubt only if they are of new subjects.")
+        found = set(map(name_key, log.groups))
+        if absent := [name for name in expected_groups if name_key(name) not in found]:
+            doubts.append(
+                f"Its groups by {', '.join(absent)} were not compared, as the data has no such "
+                "column. Name the columns with --groups, or give --groups '' to do without."
+            )
+    elif (earlier := _earlier_verdict(artefact)) and earlier.against and not earlier.passed:
+        notes.append(
+            f"This replaces the verdict against {earlier.against}, which was {earlier.outcome}."
+        )
 
     outcome: Outcome = "refused" if reasons else "inconclusive" if doubts else "passed"
     needed = max((row.items_needed or 0 for row in comparisons), default=0)
@@ -97,13 +123,20 @@ def gate(
         passed=outcome == "passed",
         outcome=outcome,
         reasons=reasons + doubts,
-        items_needed=needed if outcome == "inconclusive" else None,
+        items_needed=needed if needed and outcome == "inconclusive" else None,
+        threshold=artefact.outcomes.threshold,
         **dict(scores),
         comparisons=comparisons,
         notes=notes,
     )
     save_verdict(artefact, verdict)
     return verdict
+
+
+def _earlier_verdict(artefact: Artefact) -> GateVerdict | None:
+    with suppress(BadInput):  # a damaged one is mended by being replaced
+        return load_verdict(artefact)
+    return None
 
 
 def refusal_reasons(log: PredictionLog) -> Iterator[str]:
@@ -198,15 +231,16 @@ def _reason(row: GateComparison, against: Artefact, items: int, positive: str | 
     share = math.ceil(row.items_needed * row.rows / items)
     part = f", {share:,} of them in this {'group' if row.group else 'class'}," * (row.rows < items)
     return (
-        f"{fall}. This set is too small to say whether it is worse: about "
-        f"{row.items_needed:,} items{part} would settle it."
+        f"{fall}. This set is too small to say whether it is worse. If the loss is this large, "
+        f"about {row.items_needed:,} items{part} would settle it."
     )
 
 
 def _other_falls(comparisons: list[GateComparison]) -> Iterator[str]:
     """The largest of the losses that are over the tolerance and do not count against the model."""
     headings = {
-        "rebalanced": "Fell in exchange for a higher balanced accuracy",
+        "rebalanced": "Fell in a rebalance, which changed balanced accuracy by "
+        f"{100 * (comparisons[0].value - comparisons[0].against):+.1f} points",
         "unproved": "Fell, but no more than an equal model may on this set",
     }
     for finding, heading in headings.items():

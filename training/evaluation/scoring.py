@@ -121,6 +121,8 @@ def _own_threshold(artefact: Artefact, found: Figures) -> list[str]:
 
 def _caveats(holdout: Holdout, examples: Examples, scores: ScoreSummary) -> list[str]:
     notes = []
+    if holdout.leaked.all():
+        notes.append("Every item is leaked, so these figures say nothing of new ones.")
     if holdout.leaked.any():
         notes.append(
             f"{holdout.exact.sum():,} item(s) have an exact duplicate in the training data, and "

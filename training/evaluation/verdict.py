@@ -22,6 +22,10 @@ from evenhand.service.model.artefact import Artefact
 from evenhand.service.model.store import BUNDLED_FOLDER
 
 FORMAT = 1
+MARGIN_LEGEND = (
+    "A loss of more points than the margin refuses. It is wide where a rebalance explains a loss,"
+    " and – where no loss would refuse."
+)
 VERDICT_FILE = "verdict.json"
 MAX_TABLE_ROWS = 40
 """A longer table is cut to the whole set's figures and those that count against the model."""
@@ -82,7 +86,7 @@ class GateComparison(BaseModel):
             percent(self.against),
             f"{100 * (self.value - self.against):+.1f}",
             "–" if self.noise is None else f"{100 * self.noise:.1f}",
-            "" if self.finding in (None, "held") else str(self.finding),
+            self.finding or "",
         ]
 
 
@@ -100,6 +104,7 @@ class GateVerdict(BaseModel):
     outcome: Outcome
     reasons: list[str]
     items_needed: int | None = Field(None, description="If inconclusive, the set that settles it.")
+    threshold: float | None = Field(None, description="If one was set for the positive class.")
     accuracy: float
     balanced_accuracy: float
     recall: dict[str, float]
@@ -122,7 +127,7 @@ class GateVerdict(BaseModel):
             *self.notes,
         ]
         if self.against:
-            header = ["", "items", "this model", self.against, "change", "margin", ""]
+            header = ["", "items", "this model", self.against, "change", "margin", "finding"]
             rows = self.comparisons
             if len(rows) > MAX_TABLE_ROWS:
                 rows = [
@@ -131,6 +136,7 @@ class GateVerdict(BaseModel):
             parts.append("\n" + text_table(header, *(row.cells() for row in rows)))
             if hidden := len(self.comparisons) - len(rows):
                 parts.append(f"--json lists {hidden:,} more classes and groups.")
+            parts.append(MARGIN_LEGEND)
         parts.append(f"\n{self.outcome.capitalize()}.")
         return "\n".join([*parts, *(f"- {reason}" for reason in self.reasons)])
 

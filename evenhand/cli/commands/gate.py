@@ -39,7 +39,7 @@ def command(
     It is refused, with exit status 1, if it is collapsed or ignores a class, or if it is proved
     worse than --against in all or in any class or group. A likely loss that DATA is too small to
     prove is inconclusive, also with exit status 1. The verdict is kept with the model version,
-    where `build` reads it.
+    where `build` reads it. If no item is left to judge by, the exit status is 2.
 
     \b
     Examples:
@@ -55,7 +55,9 @@ def command(
     artefact = find(model).with_outcomes(outcomes)
     predecessor = find(against).with_outcomes(outcomes) if against else None
     dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
-    verdict = gate(artefact, dataset, against=predecessor, split=split)
+    source = click.get_current_context().get_parameter_source("groups")
+    expected = artefact.manifest.data.groups if source == click.ParameterSource.DEFAULT else ()
+    verdict = gate(artefact, dataset, against=predecessor, split=split, expected_groups=expected)
     show(verdict, as_json)
     if not verdict.passed:
         raise SystemExit(1)

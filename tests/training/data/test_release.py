@@ -172,6 +172,20 @@ def test_an_inconclusive_verdict_is_no_pass(evenhand, good, photos, tmp_path, mo
     assert "the gate was inconclusive" in (tmp_path / "card.html").read_text()
 
 
+def test_groups_that_could_not_be_compared_are_a_doubt(evenhand, good, photos, tmp_path):
+    folder = store.find(good).folder
+    copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("model.yaml"))
+    manifest = store.find(good).manifest
+    data = manifest.data.model_copy(update={"groups": ("region",)})
+    manifest.model_copy(update={"data": data}).save(copy)
+    regional = store.save(copy, "regional")
+    verdict = gate(regional, photos, "--against", good)
+    assert verdict["outcome"] == "inconclusive"
+    assert "groups by region were not compared" in verdict["reasons"][0]
+    assert "which was inconclusive" in gate(regional, photos)["notes"][-1]
+    assert gate(regional, photos, "--against", good, "--groups", "")["passed"]
+
+
 def test_the_gate_does_not_judge_by_subjects_that_were_trained_on(evenhand, good, tmp_path):
     files = class_files([2, 2, 2], seed=11)
     splits = "train", "test"
