@@ -1,9 +1,9 @@
 """What `--debias sex` does on CREMA-D, cross-validated over all of its speakers.
 
-python -m benchmarks.debias cremad.zip FOLDER [--folds 3] [--epochs 15] [--seeds 1] [--jobs 1]
+python -m benchmarks.debias cremad.zip FOLDER [--set lopsided] [--seeds 1] [--first-seed 0]
 
-It fits four networks for each fold and seed. Each fit's predictions are kept in FOLDER, and a
-second run does only what is missing.
+It fits two networks for each set, fold and seed. Each fit's predictions are kept in FOLDER, and
+a second run does only what is missing.
 """
 
 from concurrent.futures import ProcessPoolExecutor
@@ -23,7 +23,8 @@ from evenhand.training.recipe import Recipe
 RARE_IN_MEN = ("fear", "happy", "sad")
 ONE_IN = 20
 RESAMPLES = 2000
-ARMS = tuple(product(("lopsided", "natural"), ("plain", "debiased")))
+SETS = ("lopsided", "natural")
+METHODS = ("plain", "debiased")
 FIGURES = ("Accuracy", "Women", "Men", "Gap", "Gap by class")
 
 _clips: Examples
@@ -93,16 +94,29 @@ def row(title: str, figures: NDArray[np.float64]) -> str:
 @click.argument("folder", type=Path)
 @click.option("--jobs", default=1, help="Fits at a time.")
 @click.option("--seeds", default=1, help="Repeats of the whole cross-validation.")
+@click.option("--first-seed", default=0)
+@click.option("--set", "sets", type=click.Choice(SETS), multiple=True, default=SETS)
 @click.option("--folds", default=3)
 @click.option("--epochs", default=15)
-def main(data: Path, folder: Path, jobs: int, seeds: int, folds: int, epochs: int) -> None:
+def main(
+    data: Path,
+    folder: Path,
+    *,
+    jobs: int,
+    seeds: int,
+    first_seed: int,
+    sets: tuple[str, ...],
+    folds: int,
+    epochs: int,
+) -> None:
     global _clips
     _clips = decode(open_dataset(data, groups=("sex",), subject="speaker"), SpeechInput())
     folder.mkdir(parents=True, exist_ok=True)
     fold_of_clip = assign_folds(_clips, folds)
+    arms = list(product(sets, METHODS))
     runs = {
         (seed, arm, fold): folder / f"{'-'.join(arm)}-e{epochs}-s{seed}-f{fold}-of-{folds}.npy"
-        for seed, arm, fold in product(range(seeds), ARMS, range(folds))
+        for seed, arm, fold in product(range(first_seed, first_seed + seeds), arms, range(folds))
     }
     with ProcessPoolExecutor(jobs, get_context("fork")) as pool:
         fits = [
@@ -115,15 +129,13 @@ def main(data: Path, folder: Path, jobs: int, seeds: int, folds: int, epochs: in
         for one in fits:
             one.result()
 
-    right = {arm: np.zeros(len(_clips)) for arm in ARMS}
+    right = {arm: np.zeros(len(_clips)) for arm in arms}
     for (_, arm, fold), file in runs.items():
         held_out = fold_of_clip == fold
         right[arm][held_out] += (np.load(file) == _clips.labels[held_out]) / seeds
     print("| Training set | " + " | ".join(FIGURES) + " |\n" + "|---" * (len(FIGURES) + 1) + "|")
-    for name in ("lopsided", "natural"):
-        plain, debiased = (
-            bootstrap_figures(_clips, right[name, how]) for how in ("plain", "debiased")
-        )
+    for name in sets:
+        plain, debiased = (bootstrap_figures(_clips, right[name, how]) for how in METHODS)
         print(row(name.capitalize(), plain))
         print(row("With `--debias sex`", debiased))
         print(row("Change", debiased - plain))
