@@ -1,6 +1,4 @@
-"""What `--debias` does: it resamples the groups within each class, offsets each row's logits by its
-group's prior, penalises the groups' error gap, and then refits the last layer.
-"""
+"""What `--debias` does: resamples the groups within each class, and penalises their error gap."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,15 +15,12 @@ from evenhand.core.prediction_log import PredictionLog
 from evenhand.training.backend import keras
 from evenhand.training.data import Examples
 from evenhand.training.fitting.balancing import Balancing
-from evenhand.training.fitting.last_layer import refit_last_layer
 
 ops = keras.ops
 
 GROUP_RESAMPLING = 0.5
 """Within a class, a group is drawn in proportion to its size to the power of 1 minus this."""
 MAX_DEBIASED_GROUPS = 100
-MAX_REFIT_ROWS = 30_000
-"""Shared equally between the classes, so that a rare class keeps all of its rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +73,7 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
     sizes = np.array([[len(cell) for cell in row] for row in cells])
     shares = np.where(sizes > 0, sizes ** (1 - GROUP_RESAMPLING), 0)
     quotas = np.ceil(shares / shares.sum(axis=0) * balancing.quotas).astype(int)
+    offsets = np.log((quotas + 1) / (quotas + 1).sum(axis=0))
     return Debiasing(
         replace(
             balancing,
@@ -85,29 +81,7 @@ def debias(balancing: Balancing, train: Examples, name: str) -> Debiasing:
             quotas=tuple(quotas[sizes > 0].tolist()),
         ),
         groups.astype(np.int32),
-        _log_shares(quotas),
-    )
-
-
-def refit(network: Any, train: Examples, groups: NDArray[np.int32], balancing: Balancing) -> None:
-    """Refit the last layer on the items as they are served, with no augmentation or dropout.
-
-    The groups are not resampled here, and the offsets take all of their imbalance: the network
-    has partly learnt a rare group's few rows, so their features look easier than new rows' will.
-    `balancing` is the plan of `--balance` alone.
-    """
-    random, limit = np.random.default_rng(0), -(-MAX_REFIT_ROWS // len(train.classes))
-    rows = np.concatenate([random.permutation(pool)[:limit] for pool in balancing.pools])
-    labels = train.labels[rows]
-    sizes = np.zeros((groups.max() + 1, len(train.classes)), int)
-    np.add.at(sizes, (groups[rows], labels), 1)
-    refit_last_layer(
-        network,
-        train.arrays,
-        rows,
-        labels=labels,
-        weights=(balancing.weights * balancing.prior / sizes.sum(axis=0))[labels],
-        offsets=_log_shares(sizes)[groups[rows]] + balancing.offsets,
+        offsets.astype(np.float32),
     )
 
 
@@ -116,11 +90,6 @@ def error_gap(log: PredictionLog, name: str) -> float:
     attribute = _attribute(log.groups, name)
     gap = figures(replace(log, groups={attribute: log.groups[attribute]})).attributes[attribute]
     return gap.error_gap.difference if gap.error_gap else 0.0
-
-
-def _log_shares(sizes: NDArray[np.int_]) -> NDArray[np.float32]:
-    """log P(group | class) from counts of groups by classes, with add-one smoothing."""
-    return np.asarray(np.log((sizes + 1) / (sizes + 1).sum(axis=0)), np.float32)
 
 
 def _attribute(attributes: Iterable[str], name: str) -> str:

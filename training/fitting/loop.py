@@ -20,9 +20,8 @@ from evenhand.training.backend import Device, keras
 from evenhand.training.data import Examples
 from evenhand.training.fitting.balancing import balance
 from evenhand.training.fitting.checkpoint import Checkpoint, run_digest, select_round
-from evenhand.training.fitting.debiasing import debias, error_gap, refit
+from evenhand.training.fitting.debiasing import debias, error_gap
 from evenhand.training.fitting.fit_record import FitRecord, digest_items
-from evenhand.training.fitting.last_layer import can_refit
 from evenhand.training.fitting.optimisers import optimiser
 from evenhand.training.fitting.training_model import TrainingModel
 from evenhand.training.keras_internals import AsyncCallback, fuse_batch_norm
@@ -64,15 +63,15 @@ def fit(
     )
     checkpoint = Checkpoint.resume(work, run)
     classes = len(train.classes)
-    by_class = balance(
+    balancing = balance(
         train.labels,
         classes,
         method=recipe.balance,
         seed=recipe.seed,
         strength=recipe.balance_strength,
     )
-    debiasing = debias(by_class, train, recipe.debias) if recipe.debias else None
-    balancing = debiasing.balancing if debiasing else by_class
+    debiasing = debias(balancing, train, recipe.debias) if recipe.debias else None
+    balancing = debiasing.balancing if debiasing else balancing
     schedule = recipe.schedule(net.schedule, rows=len(balancing))
     recipe = recipe.resolved(recipe.net or default_net(spec.kind), schedule, spec)
     steps = math.ceil(schedule.epochs * len(balancing) / schedule.batch_size)
@@ -140,16 +139,12 @@ def fit(
     kept = select_round(checkpoint.history)
     in_float32 = build(net, spec, classes)
     in_float32.set_weights(network.get_weights() if kept == rounds - 1 else checkpoint.best_weights)
-    history = list(checkpoint.history)
-    if debiasing and can_refit(in_float32):
-        refit(in_float32, train, debiasing.groups, by_class)
-        history[kept] = history[kept] | _validate(in_float32, validation, recipe.debias)
     return in_float32, FitRecord(
         classes=train.classes,
         input=spec,
         recipe=recipe,
         device=str(device),
-        history=tuple(history),
+        history=tuple(checkpoint.history),
         kept=kept,
         items_digest=digest_items(train),
     )

@@ -1,13 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from scipy.special import log_softmax
 
 from evenhand.core.categorical import Categorical
 from evenhand.core.errors import BadInput
 from evenhand.service.inputs.decoders import decoder_for
-from evenhand.service.inputs.kinds import ImageInput, TextInput
+from evenhand.service.inputs.kinds import TextInput
 from evenhand.training.backend import choose_device, keras
 from evenhand.training.data import Examples
 from evenhand.training.fitting.balancing import balance
@@ -108,17 +105,3 @@ def test_a_group_seldom_seen_in_one_class_is_no_longer_taken_for_the_other():
     assert gaps[None] > 0.25 and gaps["site"] < 0.05
     assert accuracies["site"] > 0.77
     assert all("val_gap" in row for row in fitted.history)
-
-
-def test_a_fit_reports_its_refitted_network_and_a_finished_one_resumes_to_it(tmp_path):
-    spec, texts = ImageInput(height=16, width=16), remarks({"north": (16, 16), "south": (16, 4)})
-    pictures = np.random.default_rng(0).integers(0, 200, (len(texts), *spec.shape), np.uint8)
-    train = replace(texts, arrays=pictures)
-    recipe, device = Recipe(debias="site", epochs=1), choose_device("cpu")
-    (network, fitted), (resumed, again) = (
-        fit(train, train, spec, recipe, device=device, work=tmp_path) for _ in range(2)
-    )
-    logits = logits_of(network, pictures)
-    assert logits_of(resumed, pictures) == pytest.approx(logits) and again == fitted
-    loss = -log_softmax(logits, axis=1)[np.arange(len(train)), train.labels].mean()
-    assert fitted.history[fitted.kept]["val_loss"] == pytest.approx(loss, abs=1e-4)
