@@ -22,10 +22,10 @@ def classifier(engine: str) -> Callable[[list[bytes]], list[dict]]:
     scores(np.zeros((1, *spec.shape), spec.dtype))
 
     def classify(files: list[bytes]) -> list[dict]:
-        rows = scores(np.stack([decoder_for(spec).decode(file).array for file in files]))
+        rows, predicted = scores(np.stack([decoder_for(spec).decode(file).array for file in files]))
         return [
             {"label": classes[best], "scores": dict(zip(classes, row, strict=True))}
-            for best, row in zip(rows.argmax(axis=1).tolist(), rows.tolist(), strict=True)
+            for best, row in zip(predicted.tolist(), rows.tolist(), strict=True)
         ]
 
     return classify
@@ -44,14 +44,18 @@ def traced(artefact: Artefact):
     @tf.function(input_signature=signature)
     def scores(batch):
         logits = network(tf.cast(batch, network.inputs[0].dtype), training=False)
-        return tf.nn.softmax(logits / artefact.manifest.calibration.temperature)
+        centred = logits - tf.reduce_mean(logits, axis=1, keepdims=True)
+        calibration = artefact.manifest.calibration
+        scales = np.array(calibration.scales or 1, np.float32) / calibration.temperature
+        calibrated = centred * scales + np.array(calibration.biases or 0, np.float32)
+        return tf.nn.softmax(calibrated), tf.argmax(logits, axis=1)
 
     return scores, signature
 
 
 def _tensorflow(artefact: Artefact):
     scores, _ = traced(artefact)
-    return lambda batch: scores(batch).numpy()
+    return lambda batch: [part.numpy() for part in scores(batch)]
 
 
 def _onnx(artefact: Artefact):
@@ -61,10 +65,10 @@ def _onnx(artefact: Artefact):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(artefact.folder / ONNX_FILE, options)
-    return lambda batch: session.run(None, {"input": batch})[0]
+    return lambda batch: session.run(None, {"input": batch})
 
 
 def _litert(artefact: Artefact):
     from evenhand.service.model.engine import Engine
 
-    return Engine(artefact).scores
+    return Engine(artefact).predict

@@ -13,6 +13,6 @@ mock.patch.multiple(
     Recorder,
     __init__=lambda self, settings: None,
     register=lambda self, model, reference: None,
-    record=lambda self, model, contexts, scores: Receipt([""] * len(contexts), True),
+    record=lambda self, model, contexts, scores, predicted: Receipt([""] * len(contexts), True),
     close=lambda self: None,
 ).start()

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.errors import BadInput
-from evenhand.service.model.artefact import DAMAGED_ARRAYS, FORMAT
+from evenhand.service.model.artefact import DAMAGED_ARRAYS
 from evenhand.training.backend import Device, keras
 from evenhand.training.data import Examples
+from evenhand.training.fitting.fit_record import FORMAT
 from evenhand.training.models.user_nets import file_source, module_source
 from evenhand.training.recipe import Recipe
 

@@ -8,10 +8,11 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand.core.errors import BadInput, describe_invalid
 from evenhand.service.inputs.kinds import InputSpec
-from evenhand.service.model.artefact import FORMAT
 from evenhand.training.data import Examples
 from evenhand.training.recipe import Recipe
 
+FORMAT = 1
+"""Of a work folder's record and checkpoint."""
 FITTED_FILE = "fitted.json"
 
 
