@@ -30,6 +30,7 @@ from evenhand.monitoring.detection.concentration import (
 from evenhand.monitoring.detection.label_history import LabelHistory
 from evenhand.monitoring.detection.proportions import (
     EXACT_ROWS,
+    chi_square_of_rises,
     class_subsets,
     critical_value,
     exceeds,
@@ -255,8 +256,11 @@ class AccuracyDetector:
             baselines = {REFERENCE: ErrorCounts(*usual)} | baselines
         predicted = labels.codes("predicted")[first - labels.count :]
         suspect = now.wrong.sum(axis=1) >= SUSPECT_ERROR_RATE * now.true.sum(axis=1)
-        bound = np.max([_chi_square_of_rises(now, usual) for usual in baselines.values()], axis=0)
-        worse = bound > critical_value(windows.neg_log_alpha)
+        bounds = [
+            chi_square_of_rises(now.wrong, now.true, usual.rates, usual.true)
+            for usual in baselines.values()
+        ]
+        worse = np.max(bounds, axis=0) > critical_value(windows.neg_log_alpha)
         by_prediction = labels.count_cells(predicted, self._size, *spans)
         return LabelCounts(now, baselines, by_prediction, suspect, worse)
 
@@ -382,15 +386,6 @@ class AccuracyDetector:
             float(self._usual_excess[subset]),
             f"{rows.item():,.0f} labels",
         )
-
-
-def _chi_square_of_rises(now: ErrorCounts, usual: ErrorCounts) -> Floats:
-    """Over the classes whose errors rose. It bounds the likelihood ratio of any mix of them."""
-    rates = usual.rates
-    excess = np.maximum(now.wrong - now.true * rates, 0) * (usual.true > 0)
-    return np.asarray(
-        np.einsum("ij,ij->i", excess, excess / (now.true * rates * (1 - rates) + 1e-9))
-    )
 
 
 def _strongest(by_baseline: Mapping[int, Floats]) -> Floats:

@@ -13,7 +13,12 @@ from evenhand.monitoring.detection.arrays import Floats, Ints
 from evenhand.monitoring.detection.group_comparison import GroupComparison
 from evenhand.monitoring.detection.group_splits import GroupSplit
 from evenhand.monitoring.detection.label_history import LabelHistory
-from evenhand.monitoring.detection.proportions import critical_value, exceeds, standardised_rate
+from evenhand.monitoring.detection.proportions import (
+    chi_square_of_rises,
+    critical_value,
+    exceeds,
+    standardised_rate,
+)
 from evenhand.monitoring.detection.schedule import ScanWindows
 from evenhand.monitoring.detection.wording import class_error, share_text
 
@@ -53,9 +58,7 @@ class GroupGapDetector(GroupComparison):
 
         # The chi-square of a group's excess errors bounds the likelihood ratio of any test.
         rest_rows, rest_wrong = rest(0)
-        rates = rest_wrong / (rest_rows + 1e-9)
-        excess = np.maximum(wrong - rows * rates, 0) * (rest_rows > 0)
-        bound = np.einsum("lgc,lgc->lg", excess, excess / (rows * rates * (1 - rates) + 1e-9))
+        bound = chi_square_of_rises(wrong, rows, rest_wrong / (rest_rows + 1e-9), rest_rows)
         at = np.nonzero(bound > critical_value(windows.neg_log_alpha)[:, None])
         strength = np.zeros(bound.shape)
         if len(at[0]):

@@ -33,6 +33,16 @@ def critical_value(neg_log_alpha: Floats | float) -> Floats:
     return np.asarray(neg_log_alpha - np.log(4 * np.pi * (neg_log_alpha - 2)) / 2)
 
 
+def chi_square_of_rises(wrong: Floats, rows: Floats, rates: Floats, usual_rows: Floats) -> Floats:
+    """Summed over the classes, on the last axis, with more errors than their usual `rates` give.
+
+    It bounds the likelihood ratio of any mix of them. A class without usual rows adds nothing.
+    """
+    excess = np.maximum(wrong - rows * rates, 0) * (usual_rows > 0)
+    variance = rows * rates * (1 - rates) + 1e-9
+    return np.asarray(np.einsum("...c,...c->...", excess, excess / variance))
+
+
 def exceeds(
     windows: ScanWindows,
     sample: tuple[ArrayLike, ArrayLike],

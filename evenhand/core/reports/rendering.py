@@ -8,6 +8,7 @@ import jinja2
 
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import Figures
+from evenhand.core.schemas.figures import FIGURE_WORDS
 
 SHARED_TEMPLATES = "evenhand.core.reports"
 ABSENT = "–"
@@ -40,6 +41,7 @@ def render_report(template: str, *, package: str, **values: object) -> str:
     )
     filters = (percent, percents, points, whole, clock, mistakes)
     environment.filters |= {function.__name__: function for function in filters}
+    environment.globals["FIGURE_WORDS"] = FIGURE_WORDS
     return environment.get_template(template).render(values)
 
 
