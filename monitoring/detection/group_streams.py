@@ -36,8 +36,9 @@ from evenhand.monitoring.detection.output_change import PAST
 from evenhand.monitoring.detection.overall_stream import OverallStreamDetector
 from evenhand.monitoring.detection.prefix_sums import RowFeatures
 from evenhand.monitoring.detection.proportions import exceeds, shares_of
+from evenhand.monitoring.detection.reference import MIN_ROWS
 from evenhand.monitoring.detection.schedule import ScanWindows
-from evenhand.monitoring.detection.streams import StreamDetector
+from evenhand.monitoring.detection.streams import FAULTS, StreamDetector
 from evenhand.monitoring.detection.wording import share_text
 
 PAST_ROWS = 4_096
@@ -106,16 +107,18 @@ class GroupStreamDetector(StreamDetector):
         self.sums.add(rows, order, streams, counts[streams])
         self.cadence.add(streams, counts[streams], rows.number[order], rows.time[order])
         windows = self._schedule.between(before, self.sums.now(streams))
-        collapses = self._since_recovery("PredictionCollapse", windows)
-        yield from self._scan("PredictionCollapse", collapses, self._test_collapse)
+        recent = self._since_recovery("PredictionCollapse", windows)
+        collapses = list(self._scan("PredictionCollapse", recent, self._test_collapse))
+        yield from collapses
         of_sources = windows[self.is_source[windows.stream]]
         yield from self._scan_unusable(self._since_recovery("InputsUnusable", of_sources))
-        drifts = self._since_recovery("GroupDrift", windows)
-        for change in self._scan("GroupDrift", drifts, self._test_drift):
-            self._update_past(change)
-            yield change
-        if self._selected:
-            yield from self._scan_selection_rates(windows[self.is_source[windows.stream]])
+        for (part,) in self._cut_at(collapses, windows):
+            drifts = self._since_recovery("GroupDrift", part)
+            for change in self._scan("GroupDrift", drifts, self._test_drift):
+                self._update_past(change)
+                yield change
+            if self._selected:
+                yield from self._scan_selection_rates(part[self.is_source[part.stream]])
 
     def count_repeats(self, groups: Mapping[str, Categorical], numbers: Ints) -> None:
         """Note rows that were left out as repeats, after the rest of their batch was observed."""
@@ -127,8 +130,14 @@ class GroupStreamDetector(StreamDetector):
         self._floors = {name: floors.copy() for name in ENDED_WITH.values()}
         return super().start_afresh(now, after=after)
 
-    def recover(self, overall: Transition) -> Iterator[Transition]:
-        """Pass on the end of an alert on all traffic."""
+    def follow(self, overall: Transition) -> Iterator[Transition]:
+        """React to the start or end of an alert on all traffic."""
+        if not overall.on and overall.alert.alert in ENDED_WITH:
+            yield from self._recover(overall)
+        if overall.alert.alert in FAULTS:
+            self._keep_out_of_pasts(overall)
+
+    def _recover(self, overall: Transition) -> Iterator[Transition]:
         name, streams = ENDED_WITH[overall.alert.alert], np.arange(len(self.sums.counts))
         self._floors[name] = self.sums.now(streams)
         for (own, stream), tracker in self.trackers.items():
@@ -136,8 +145,6 @@ class GroupStreamDetector(StreamDetector):
                 self._floors[name][stream] = 0
             elif own == name and tracker.alert:
                 yield from self._clear(tracker, stream, overall.at)
-        if name == "GroupDrift":
-            self._drop_from_pasts(overall.alert.onset_row or 0)
 
     def release(self, admission: Admission, now: EventTime) -> Iterator[Transition]:
         """Forget the groups that have lost their places."""
@@ -185,11 +192,15 @@ class GroupStreamDetector(StreamDetector):
         return found
 
     def losses(self) -> dict[Scope, Loss]:
-        """Each group's estimated loss since its own past, where it has enough rows to tell."""
+        """Each group's estimated loss since its own past, where it has enough healthy rows."""
         streams = np.array(list(self.scopes), np.int64)
         start, end = self.comparison_spans(streams)
-        known = self.change.comparable(start, end)
-        collapsed = np.array([self._is_on("PredictionCollapse", s) for s in self.scopes], np.bool_)
+        collapsed = np.isin(streams, list(self._collapsed))
+        first, last = self._past.before(start)
+        # A collapse may have begun a few rows before the window that found it.
+        known = self.change.comparable(start, end) & ~(collapsed & (last - first < MIN_ROWS))
+        if (onset := self._overall.fault_onset()) is not None:
+            known &= self._are_faulty(streams) | (self.sums.event_times(last)[:, 0] <= onset)
         losses = {}
         for chosen, fault in ((known & ~collapsed, None), (known & collapsed, True)):
             if chosen.any():
@@ -202,8 +213,8 @@ class GroupStreamDetector(StreamDetector):
         """Each stream's `latest` rows; of a young one the later half, so that it has a past."""
         start, end = self.latest(streams)
         half = end - self.sums.counts[streams] // 2
-        drifting = [self._is_on("GroupDrift", stream) for stream in streams.tolist()]
-        return self._schedule.nearest(np.where(drifting, start, np.maximum(start, half)), end)
+        start = np.where(self._are_faulty(streams), start, np.maximum(start, half))
+        return self._schedule.nearest(start, end)
 
     def state(self) -> dict[str, NDArray[Any]]:
         floors = {f"floor.{name}": floor.copy() for name, floor in self._floors.items()}
@@ -250,6 +261,10 @@ class GroupStreamDetector(StreamDetector):
         streams[present] = [self._streams[scope] for scope in scopes]
         return streams[column.codes]
 
+    def _are_faulty(self, streams: Ints) -> Mask:
+        on = [stream for (name, stream), t in self.trackers.items() if t.alert and name in FAULTS]
+        return np.isin(streams, on)
+
     def _since_recovery(self, name: AlertName, windows: ScanWindows) -> ScanWindows:
         if name not in self._floors:
             return windows
@@ -272,15 +287,25 @@ class GroupStreamDetector(StreamDetector):
         waiting = self.is_source[stream] and silence <= MAX_DELAY_SECONDS
         return bool(missing_rows > LEFT_ROWS and not waiting)
 
-    def _drop_from_pasts(self, onset_row: int) -> None:
-        """Take a fault of all traffic, which has now ended, out of the pasts that were growing."""
+    def _keep_out_of_pasts(self, overall: Transition) -> None:
+        """End the pasts that were still growing where a fault of all traffic began.
+
+        One that is too short to keep goes on until the recovery, so that its group is watched
+        meanwhile, and then starts again.
+        """
+        onset = overall.alert.onset_row or 0
         for stream in self.scopes:
             now = self._last_checkpoint(stream)
+            first, last = self._past.before(np.array([now]))
+            if self.sums.event_times(last)[0, 0] <= onset:
+                continue
             starts = self.sums.starts(now)
-            healthy = starts[self.sums.event_times(starts)[:, 0] <= onset_row]
-            if len(healthy) and healthy[-1] < now:
-                self._past.stop_at(int(healthy[-1]))
-                self._past.resume_at(now)
+            edge = int(starts[self.sums.event_times(starts)[:, 0] <= onset].max(initial=first[0]))
+            if not overall.on:
+                self._past.stop_at(edge)
+                self._resume_past(now)
+            elif self._past.is_settled_by(edge):
+                self._past.stop_at(edge)
 
     def _test_drift(self, windows: ScanWindows) -> ScanResult:
         found = self.change.compare(windows)
@@ -295,7 +320,7 @@ class GroupStreamDetector(StreamDetector):
             if change.on:
                 self._past.stop_at(change.window.start.item())
             else:
-                self._past.resume_at(change.window.end.item())
+                self._resume_past(change.window.end.item())
             yield change
 
     def _test_selection_rate(self, windows: ScanWindows) -> ScanResult:

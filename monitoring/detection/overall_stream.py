@@ -1,6 +1,7 @@
 """The detector that needs no labels, for all of a model version's traffic."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -32,8 +33,8 @@ from evenhand.monitoring.detection.proportions import (
     shares_of,
 )
 from evenhand.monitoring.detection.reference import MIN_ROWS
-from evenhand.monitoring.detection.schedule import ScanWindows
-from evenhand.monitoring.detection.streams import LOSS_ALERTS, StreamDetector
+from evenhand.monitoring.detection.schedule import ScanSchedule, ScanWindows
+from evenhand.monitoring.detection.streams import FAULTS, LOSS_ALERTS, StreamDetector
 
 PAST_ROWS = 16_384
 MIN_CLASS_LABELS = 30
@@ -64,6 +65,8 @@ class OverallStreamDetector(StreamDetector):
         self._mix_onset, self._mixed_past = 0, -1
         """Where the latest `ClassMixDrift` began, and the start of a settled past that took in a
         crowd which has since gone. Such a past is no baseline for the class mix."""
+        self._earlier_pasts: list[tuple[int, Ints]] = []
+        """Each row of the batch after which the settled past changed, and the past until then."""
 
     def state(self) -> dict[str, NDArray[Any]]:
         return super().state() | {"class_mix": np.array([self._mix_onset, self._mixed_past])}
@@ -77,19 +80,38 @@ class OverallStreamDetector(StreamDetector):
         super().restore(state, scopes, trackers)
         self._mix_onset, self._mixed_past = state["class_mix"].tolist()
 
-    def prune(self) -> None:
+    def start_batch(self) -> None:
         self.sums.prune(keep=self._past.spans)
+        self._earlier_pasts.clear()
+
+    @contextmanager
+    def as_of(self, row: int) -> Iterator[None]:
+        """Go back to the settled past at this row of the batch, for the groups' tests up to it."""
+        latest = self._past.spans
+        self._past.spans = next((then for upto, then in self._earlier_pasts if row <= upto), latest)
+        try:
+            yield
+        finally:
+            self._past.spans = latest
 
     def observe(self, rows: RowFeatures) -> Iterator[Transition]:
         """Add the rows, and run the tests that fall due."""
         context, before = self._context, int(self.sums.counts[0])
         self.sums.add(rows, np.arange(len(rows)), ONLY_STREAM, np.array([len(rows)]))
         coarse = windows = context.coarse.between(before, before + len(rows))
-        yield from self._scan("PredictionCollapse", coarse, self._test_collapse)
+        collapses = list(self._scan("PredictionCollapse", coarse, self._test_collapse))
+        yield from collapses
         yield from self._scan_unusable(coarse)
         schedule = context.coarse
         if rows.values[:, SCORED].any():
             schedule, windows = context.fine, context.fine.between(before, before + len(rows))
+        for part in self._cut_at(collapses, windows, coarse):
+            yield from self._scan_changes(schedule, *part)
+
+    def _scan_changes(
+        self, schedule: ScanSchedule, windows: ScanWindows, coarse: ScanWindows
+    ) -> Iterator[Transition]:
+        """The tests that use the settled past. The class mix is tested in the `coarse` windows."""
         degraded, drifted = self._tracker("ModelDegraded", 0), self._tracker("OutputDrift", 0)
         degraded.align_hold(schedule)
         drifted.align_hold(schedule)
@@ -117,9 +139,11 @@ class OverallStreamDetector(StreamDetector):
             for drift in drifts:
                 # A change that was there from the start is the deployment's normal state.
                 if drift.on and drift.window and drift.alert.cause == "inputs":
+                    self._keep_past_until(drift)
                     self._past.stop_at(drift.window.start.item())
             if turn:
                 yield from drifted.clear(turn.at, degraded.earliest_start)
+                self._keep_past_until(turn)
                 self._update_past(turn)
                 yield turn
             windows, coarse = windows[windows.end > end], coarse[coarse.end > end]
@@ -136,6 +160,7 @@ class OverallStreamDetector(StreamDetector):
             starts = self.sums.starts(self._last_checkpoint(0))
             windows = self._context.coarse.ending_at_last(starts)
             for change in self._scan("PredictionCollapse", windows, self._test_collapse):
+                self._follow_collapse(change)
                 yield self.trackers["PredictionCollapse", 0].dated(change.at._replace(row=row))
 
     def estimate(self, crowd: CrowdAccuracy) -> tuple[Loss | None, float | None]:
@@ -162,6 +187,11 @@ class OverallStreamDetector(StreamDetector):
             accuracy += (1 - share) * (crowd.estimate(counts) - accuracy)
         return loss, round(float(np.clip(accuracy - found.loss[0], 0, 1)), 4)
 
+    def fault_onset(self) -> int | None:
+        """The row at which healthy traffic gave way to a fault that is still on."""
+        alerts = [t.alert for (name, _), t in self.trackers.items() if t.alert and name in FAULTS]
+        return min((a.onset_row or 0 for a in alerts if a.cause == "inputs"), default=None)
+
     def has_scores(self) -> bool:
         """Whether most of the latest rows do."""
         sums = self.sums.over(*self.latest(ONLY_STREAM))
@@ -169,7 +199,7 @@ class OverallStreamDetector(StreamDetector):
 
     def loss_between(self, first_rows: Floats, last_rows: Floats) -> Floats:
         """All traffic's estimated loss in each span of the version's rows, or in the span's end."""
-        start, end = self._schedule.nearest(*map(self.sums.position_at, (first_rows, last_rows)))
+        start, end = self.sums.spans_within(first_rows, last_rows)
         loss = self.change.estimate(start, end, REFERENCE).loss
         if (known := self.change.comparable(start, end)).any():
             loss[known] = self.change.estimate(start[known], end[known], PAST).loss
@@ -177,9 +207,16 @@ class OverallStreamDetector(StreamDetector):
 
     def shares_between(self, first_rows: Floats, last_rows: Floats) -> tuple[Floats, Floats]:
         """All traffic's class shares in those spans, as for `loss_between`, and in its past."""
-        start, end = self._schedule.nearest(*map(self.sums.position_at, (first_rows, last_rows)))
+        start, end = self.sums.spans_within(first_rows, last_rows)
         past = self._past.sums(self.sums.classes_over, start)
         return shares_of(self.sums.classes_over(start, end))[0], shares_of(past)[0]
+
+    def _keep_past_until(self, change: Transition) -> None:
+        self._earlier_pasts.append((change.at.row, self._past.spans.copy()))
+
+    def _follow_collapse(self, change: Transition) -> None:
+        self._keep_past_until(change)
+        super()._follow_collapse(change)
 
     def _compare(self, scheduled: Comparison | None, windows: ScanWindows) -> Comparison:
         """Two alerts share the comparison of the scheduled windows, until one of them is on."""
@@ -270,14 +307,21 @@ class OverallStreamDetector(StreamDetector):
         def explain(at: int) -> Explanation:
             subset = int(strength[at].argmax())
             classes = top_classes(gains[at], subset)
-            fits_no_mix = context.label_shift.test(windows[at : at + 1], sums[at : at + 1])[0] >= 1
+            own = sums[at : at + 1]
+            fits_no_mix = context.label_shift.test(windows[at : at + 1], own)[0] >= 1
             cause: AlertCause = "population"
             if fits_no_mix or reference.effective_labels[classes[0]] < MIN_CLASS_LABELS:
                 cause = "unknown"
+            # Some faults look like a changed crowd, so the reader is told what is at stake.
+            cost = context.loss.estimate(own, context.label_shift.measure(own), fault=True).loss[0]
+            stake = (
+                f" If the true classes have not changed, that costs about {100 * cost:.0f} points"
+                " of accuracy; labels would tell."
+            ) * bool(cost > context.tolerances.accuracy_drop)
             return Explanation(
                 f"{classes_take(self._classes, classes)} {now[at, subset]:.0%} of the predictions"
                 f" (the last {rows[at, 0]:,.0f}), against {usual[at, subset]:.0%} in the"
-                " reference.",
+                f" reference.{stake}",
                 cause,
                 self._classes[classes[0]] if len(classes) == 1 else None,
                 measure=subset,

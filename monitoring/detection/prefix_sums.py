@@ -137,11 +137,20 @@ class PrefixSums:
         """The `event_times` of each stream's last row."""
         return self.event_times(_total_at(streams))
 
-    def position_at(self, rows: Floats) -> Ints:
-        """The first stream's last checkpoint at or before each of the model version's rows."""
+    def spans_within(self, first_rows: Floats, last_rows: Floats) -> tuple[Ints, Ints]:
+        """The first stream's longest span within each range of the model version's rows.
+
+        It uses only `starts`, so it is the same however the rows were batched.
+        """
         own = slice(int(np.searchsorted(self._positions, STREAM_SPAN - 1)))
-        at = np.searchsorted(self._event_times[self._slots[own], 0], rows, side="right")
-        return self._positions[np.maximum(at - 1, 0)]
+        at = np.searchsorted(self._event_times[self._slots[own], 0], last_rows, side="right")
+        ends = self._positions[np.maximum(at - 1, 0)]
+        begins = ends.copy()
+        for end in np.unique(ends).tolist():
+            starts, chosen = self.starts(end), ends == end
+            at = np.searchsorted(self.event_times(starts)[:, 0], first_rows[chosen])
+            begins[chosen] = starts.take(at, mode="clip")
+        return begins, ends
 
     def span(self, start: int, end: int) -> tuple[EventTime, EventTime]:
         began, ended = self.event_times(np.array([start, end])).tolist()

@@ -45,9 +45,13 @@ class SettledPast:
         span[1] = np.clip(onset, *span)
 
     def resume_at(self, recovery: int) -> None:
-        start, end = self.spans[recovery // STREAM_SPAN]
-        if end - start < MIN_KEPT_SHARE * self._rows:
+        if not self.is_settled_by(recovery):
             self.start_at(np.array([recovery]))
+
+    def is_settled_by(self, position: int) -> bool:
+        """Whether enough of the past lies before this position to be worth keeping."""
+        start, end = self.spans[position // STREAM_SPAN]
+        return bool(min(end, position) - start >= MIN_KEPT_SHARE * self._rows)
 
     def move_to(self, start: int, end: int) -> None:
         self.spans[start // STREAM_SPAN] = start, end

@@ -36,6 +36,8 @@ Ending a page that is already on takes three times as much.
 """
 MIN_APPROVED_ROWS = 1_024
 LOSS_WARNINGS: tuple[AlertName, ...] = ("ModelDegraded", "GroupDrift")
+FAULTS: tuple[AlertName, ...] = ("PredictionCollapse", *LOSS_WARNINGS)
+"""The alerts whose rows are kept out of the settled past."""
 LOSS_ALERTS: tuple[AlertName, ...] = (*LOSS_WARNINGS, "OutputDrift")
 
 
@@ -71,6 +73,8 @@ class StreamDetector:
         self._collapse_sums = np.zeros((0, len(self._classes) + values))
         """During a collapse, the sums of the healthy traffic before it; otherwise those of all
         past collapses. Either is the stream's total less the other, at each transition."""
+        self._collapsed: set[int] = set()
+        """The streams in a collapse, as of the windows that the other tests have reached."""
         self._usual_shares = np.zeros((0, len(self._classes)))
         self._usual_unusable = np.zeros((0, 2))
 
@@ -79,7 +83,7 @@ class StreamDetector:
         start = self.sums.now(streams) - np.minimum(self.sums.counts[streams], ESTIMATE_ROWS)
         places = {stream: place for place, stream in enumerate(streams.tolist())}
         for (name, stream), tracker in self.trackers.items():
-            if name in LOSS_ALERTS and stream in places:
+            if name in (*FAULTS, "OutputDrift") and stream in places:
                 start[places[stream]] = max(start[places[stream]], tracker.earliest_start)
         return self._schedule.nearest(start, self.sums.now(streams))
 
@@ -129,6 +133,7 @@ class StreamDetector:
         )
         self._collapse_sums = state["collapse_sums"].copy()
         self.trackers = {(tracker.name, stream): tracker for stream, tracker in trackers}
+        self._collapsed = {s for s in scopes if self._is_on("PredictionCollapse", s)}
 
     def _open(self, scopes: dict[int, Scope]) -> None:
         """Start these streams afresh."""
@@ -144,6 +149,7 @@ class StreamDetector:
             for array in (self._collapse_sums, self._usual_shares, self._usual_unusable)
         )
         self._collapse_sums[streams] = 0
+        self._collapsed -= scopes.keys()
         for stream, scope in scopes.items():
             self._usual_shares[stream], self._usual_unusable[stream] = reference.usual(*scope)
 
@@ -190,9 +196,11 @@ class StreamDetector:
         streams = np.array([stream])
         if tracker.alert and tracker.name == "PredictionCollapse":
             self._swap_collapse_sums(stream, self.sums.totals(streams)[0])
-        elif tracker.alert and tracker.name in LOSS_WARNINGS:
-            self._past.resume_at(self._last_checkpoint(stream))
-        return tracker.clear(now, int(self.sums.now(streams)[0]))
+            self._collapsed.discard(stream)
+        ended = tracker.clear(now, int(self.sums.now(streams)[0]))
+        if ended and tracker.name in FAULTS:
+            self._resume_past(self._last_checkpoint(stream))
+        return ended
 
     def _swap_collapse_sums(self, stream: int, total: Floats) -> None:
         self._collapse_sums[stream] = total - self._collapse_sums[stream]
@@ -206,7 +214,40 @@ class StreamDetector:
             return
         overruled = self.change.compare(change.window).harm.max() >= 1
         if not (overruled and self._approve(change.alert, end, change.at.row)):
-            self._past.resume_at(end)
+            self._resume_past(end)
+
+    def _resume_past(self, recovery: int) -> None:
+        """Let a past that is too short start again, once the stream's last fault has ended."""
+        stream = recovery // STREAM_SPAN
+        if not (stream in self._collapsed or any(self._is_on(n, stream) for n in LOSS_WARNINGS)):
+            self._past.resume_at(recovery)
+
+    def _follow_collapse(self, change: Transition) -> None:
+        """Keep a collapse out of the settled past."""
+        assert change.window
+        stream = change.window.stream.item()
+        if change.on:
+            self._collapsed.add(stream)
+            self._past.stop_at(change.window.start.item())
+        else:
+            self._collapsed.discard(stream)
+            self._resume_past(change.window.end.item())
+
+    def _cut_at(
+        self, collapses: list[Transition], *batches: ScanWindows
+    ) -> Iterator[list[ScanWindows]]:
+        """The windows in parts, between which a collapse begins or ends and so alters the past.
+
+        The caller tests each part before it takes the next, so batching changes no result.
+        """
+        left = list(batches)
+        for change in collapses:
+            assert change.window
+            due = [(w.stream == change.window.stream) & (w.end <= change.window.end) for w in left]
+            yield [windows[own] for windows, own in zip(left, due, strict=True)]
+            left = [windows[~own] for windows, own in zip(left, due, strict=True)]
+            self._follow_collapse(change)
+        yield left
 
     def _approve(self, alert: Alert, position: int, row: int) -> bool:
         """If labels show no loss since the alert, make the rows they cover the settled past."""

@@ -25,7 +25,7 @@ from evenhand.monitoring.detection.context import DetectorContext
 from evenhand.monitoring.detection.coverage import HORIZON_ROWS, CoverageTracker
 from evenhand.monitoring.detection.crowd_accuracy import CrowdAccuracy
 from evenhand.monitoring.detection.group_gaps import GroupGapDetector
-from evenhand.monitoring.detection.group_streams import ENDED_WITH, GroupStreamDetector
+from evenhand.monitoring.detection.group_streams import GroupStreamDetector
 from evenhand.monitoring.detection.label_history import LabelHistory
 from evenhand.monitoring.detection.overall_stream import OverallStreamDetector
 from evenhand.monitoring.detection.prefix_sums import (
@@ -214,7 +214,7 @@ class DetectorSuite:
         self, rows: RowFeatures, changes: OverpredictionChanges
     ) -> list[Transition]:
         """The batch is cut at each change, so that no row is judged by labels that came later."""
-        self.overall.prune()
+        self.overall.start_batch()
         found, done = list[Transition](), 0
         for row, overprediction in [*changes, (self.now.row, self.accuracy.overprediction)]:
             if (upto := int(np.searchsorted(rows.number, row, side="right"))) > done:
@@ -226,15 +226,15 @@ class DetectorSuite:
     def _observe_groups(
         self, log: PredictionLog, rows: RowFeatures, overall: list[Transition]
     ) -> list[Transition]:
-        """The batch is cut at each overall recovery, which ends that alert for the groups too."""
-        ends = [each for each in overall if not each.on and each.alert.alert in ENDED_WITH]
+        """The batch is cut where an alert on all traffic turns, as the groups react to that."""
         found, done = list[Transition](), 0
-        for recovery in [*sorted(ends, key=lambda each: each.at.row), None]:
-            row = recovery.at.row if recovery else self.now.row
+        for turn in [*sorted(overall, key=lambda each: each.at.row), None]:
+            row = turn.at.row if turn else self.now.row
             part = slice(done, done := int(np.searchsorted(rows.number, row, side="right")))
             groups = {name: Categorical(c.codes[part], c.values) for name, c in log.groups.items()}
-            found += self.by_group.observe(groups, rows[part])
-            found += self.by_group.recover(recovery) if recovery else []
+            with self.overall.as_of(row):
+                found += self.by_group.observe(groups, rows[part])
+            found += self.by_group.follow(turn) if turn else []
         return found
 
     def _set_overprediction(self, live: Overprediction | None) -> bool:

@@ -1,5 +1,6 @@
 """The second baseline: what the deployment, and each of its groups, did while it was healthy."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from harness.streams import (
     half_lost,
     mistaken,
     nearly_constant,
+    noisier,
     sites,
     timed,
     unlabelled,
@@ -32,6 +34,10 @@ REFERENCES = {"large": REFERENCE, "small": REFERENCE[:200], "unlabelled": unlabe
 @pytest.fixture
 def random():
     return np.random.default_rng(2)
+
+
+def accuracy_of(log):
+    return (log.label == log.predicted).mean()
 
 
 def names(alerts):
@@ -187,3 +193,84 @@ def test_all_of_a_collapsed_groups_change_is_a_loss(random):
     assert loss.estimate == pytest.approx(
         (HEALTHY.label == HEALTHY.predicted).mean() - 1 / 7, abs=0.1
     )
+
+
+@pytest.mark.parametrize("healthy_rows", [0, 300, 1000, 5000])
+@pytest.mark.parametrize("stuck_rows", [300, 6000])
+def test_a_groups_collapse_stays_out_of_its_past(healthy_rows, stuck_rows, random):
+    stuck, monitor = HEALTHY[HEALTHY.predicted == 2], ModelMonitor(REFERENCE)
+    if healthy_rows:
+        monitor.observe(sites([HEALTHY] * 5, 5 * healthy_rows, random))
+    monitor.observe(sites([stuck, *[HEALTHY] * 4], 5 * stuck_rows, random))
+    loss = monitor.status().group_losses["site"].get("0")
+    if healthy_rows:
+        assert loss.estimate == pytest.approx(accuracy_of(HEALTHY) - 1 / 7, abs=0.12)
+    else:
+        assert loss is None
+
+    monitor.observe(sites([HEALTHY] * 5, 15_000, random))
+    assert monitor.status().alerts == []
+    faulty = MODEL.sample(8000, random, fault=half_lost)
+    raised = monitor.observe(sites([faulty, *[HEALTHY] * 4], 10_000, random))
+    assert ("GroupDrift", "0") in [(alert.alert, alert.group) for alert in raised]
+
+
+@pytest.mark.parametrize("healthy_rows", [100, 1000])
+def test_a_fault_of_all_traffic_stays_out_of_the_groups_pasts(healthy_rows, random):
+    faulty, monitor = MODEL.sample(8000, random, fault=half_lost), ModelMonitor(REFERENCE)
+    monitor.observe(sites([HEALTHY] * 5, 5 * healthy_rows, random))
+    monitor.observe(sites([faulty] * 5, 50_000, random))
+    losses = monitor.status().group_losses.get("site", {})
+    assert len(losses) == 5 or healthy_rows == 100
+    for loss in losses.values():
+        assert loss.estimate == pytest.approx(accuracy_of(HEALTHY) - accuracy_of(faulty), abs=0.07)
+
+    monitor.observe(sites([HEALTHY] * 5, 25_000, random))
+    raised = monitor.observe(sites([faulty, *[HEALTHY] * 4], 10_000, random))
+    assert ("GroupDrift", "0") in [(alert.alert, alert.group) for alert in raised]
+
+
+@pytest.mark.parametrize("share", [1 / 7, 0.7])
+def test_noise_that_raises_a_groups_confidence_is_not_called_slight(share, random):
+    own, noisy = (
+        MODEL.sample(12_000, random, shares=MODEL.favouring(1, share), **fault)
+        for fault in ({}, {"fault": noisier})
+    )
+    monitor = ModelMonitor(REFERENCE)
+    monitor.observe(sites([own, *[HEALTHY] * 4], 22_500, random))
+    raised = monitor.observe(sites([noisy, *[HEALTHY] * 4], 25_000, random))
+    assert ("GroupDrift", "0") in [(alert.alert, alert.group) for alert in raised]
+    loss = monitor.status().group_losses["site"]["0"]
+    assert loss.lower <= accuracy_of(own) - accuracy_of(noisy) <= loss.upper
+
+
+def test_a_changed_class_mix_says_what_it_would_cost_as_a_fault(random):
+    monitor, happy = ModelMonitor(REFERENCE), crowd(HEALTHY, 3, 0.7, 3000, random)
+    monitor.observe(unlabelled(concatenate([HEALTHY[:3000], happy])))
+    (alert,) = monitor.status().alerts
+    assert re.search(r"If the true classes have not changed, that costs about \d\d ", alert.message)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batches_do_not_change_what_a_young_past_leaves_out(seed):
+    random = np.random.default_rng(seed)
+    pools = [HEALTHY, HEALTHY, HEALTHY[HEALTHY.predicted == 2], BROKEN]
+    scenes = [([HEALTHY] * 3, 600)] + [
+        ([pools[own], *[pools[others]] * 2], random.integers(300, 2500))
+        for own, others in random.integers(4, size=(6, 2))
+    ]
+    stream = unlabelled(concatenate([sites(of, rows, random) for of, rows in scenes]))
+    results = []
+    for size in (len(stream), 173):
+        monitor = ModelMonitor(REFERENCE)
+        raised = [
+            (alert.row, alert.alert, alert.group or "")
+            for start in range(0, len(stream), size)
+            for alert in monitor.observe(stream[start : start + size])
+        ]
+        losses = monitor.status().group_losses.get("site", {})
+        results.append(
+            (sorted(raised), {name: round(own.estimate, 2) for name, own in losses.items()})
+        )
+    assert results[0][0]
+    assert results[0] == results[1]
