@@ -46,6 +46,8 @@ class ScanResult(NamedTuple):
     """Takes a position in `strength`. It is lazy because few windows are ever explained."""
     effect: Callable[[int], tuple[Floats, Floats]] | None = None
     """For one measure, its departure from the baseline in each window, and the standard error."""
+    is_slight: Callable[[int], Mask] | None = None
+    """For one measure, the windows which show that any harm is within the tolerance."""
 
     def spread_over(self, tested: Mask) -> ScanResult:
         """The result for a batch of which only some windows were tested."""
@@ -101,6 +103,8 @@ class Transition(NamedTuple):
     at: EventTime
     window: ScanWindows | None = None
     """The one window that decided it, if a test did."""
+    overruled: bool = False
+    """Whether a warning ended because labels show no loss, though the outputs stay changed."""
 
 
 @with_config(ConfigDict(serialize_by_alias=True))
@@ -231,6 +235,8 @@ class AlertTracker:
             size, error = result.effect(self.measure)
             known = np.append(self.effect, size[holds])[holds.cumsum() - holds]
             gone = (size < known * RECOVERED_SHARE) & (known - size > RECOVERY_ERRORS * error)
+            if result.is_slight and (halved := ~holds & (size < known / 2)).any():
+                gone |= halved & result.is_slight(self.measure)
             over |= gone & ~holds & (result.strength < 1)
         stop = int(over.argmax()) if over.any() else len(windows)
         if len(supporting := np.flatnonzero(holds[:stop])):

@@ -17,8 +17,10 @@ from evenhand.monitoring.detection.concentration import (
     top_shares,
 )
 from evenhand.monitoring.detection.context import DetectorContext
+from evenhand.monitoring.detection.loss import crowd_shares
 from evenhand.monitoring.detection.proportions import EXACT_ROWS, class_subsets, exceeds, shares_of
 from evenhand.monitoring.detection.schedule import ScanWindows
+from evenhand.monitoring.detection.settled_crowd import SettledCrowd
 
 MIN_DISTANCE_RATIO = 1.5
 """A stream that never fitted the reference must fit this much worse before a rise counts."""
@@ -53,7 +55,8 @@ class CollapseTest:
     that labels have shown. Labels veto each if the true classes really are that concentrated.
     """
 
-    def __init__(self, context: DetectorContext) -> None:
+    def __init__(self, context: DetectorContext, crowd: SettledCrowd) -> None:
+        self._crowd = crowd
         self._classes, self._tolerances = context.reference.classes, context.tolerances
         self._label_shift, self._loss = context.label_shift, context.loss
 
@@ -124,7 +127,9 @@ class CollapseTest:
             past = healthy_past(windows[unfit])
             now, rows = shares_of(sums[unfit, :size])
             then, past_rows = shares_of(past[:, :size])
-            past_top = top_shares(then)
+            crowd = self._crowd.at(windows.end[unfit])
+            lately = crowd_shares(crowd, then, 1 / np.maximum(past_rows[:, 0], 1))
+            past_top = np.maximum(top_shares(then), top_shares(lately))
             rise = more_concentrated(
                 windows[unfit],
                 (top_shares(now), rows),
@@ -139,7 +144,10 @@ class CollapseTest:
                 beyond = MIN_DISTANCE_RATIO * np.sqrt(label_shift.measure(past[risen]).squares)
                 worse = label_shift.test(windows[both], sums[both], beyond=beyond) >= 1
                 found = self._loss.estimate(
-                    sums[both], label_shift.measure(sums[both]), past[risen]
+                    sums[both],
+                    label_shift.measure(sums[both]),
+                    past[risen],
+                    crowd=crowd[risen],
                 )
                 costly = windows.firing | (found.loss > self._tolerances.accuracy_drop)
                 strength[both] = worse * costly * rise[risen].max(axis=1)

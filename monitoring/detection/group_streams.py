@@ -1,6 +1,7 @@
 """The detector that needs no labels, for every group at once."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from typing import Any
@@ -49,6 +50,8 @@ OTHERS_SHARE = 0.5
 OTHERS_ERRORS = 3.0
 """For a selection rate, that must hold by this many standard errors on each side."""
 FROZEN = "every row has only repeated one input, as a frozen camera or an uptime check does."
+MAX_RECENT_ROWS = 256
+"""So many of a group's latest rows say whether it has had a part in a recovery."""
 LEFT_ROWS = 256
 """A group has lost its traffic when this many of its rows should have come by now."""
 ENDED_WITH: dict[AlertName, AlertName] = {
@@ -98,13 +101,13 @@ class GroupStreamDetector(StreamDetector):
         """Add the rows to their groups' streams, and run the tests that fall due."""
         if not (groups and len(rows)):
             return
-        self.sums.prune(keep=self._past.spans)
+        self._prune()
         of_row = np.concatenate([self._streams_of(*each) for each in groups.items()])
         narrow = of_row.astype(np.min_scalar_type(len(self.sums.counts)))
         order, counts = np.argsort(narrow, kind="stable") % len(rows), np.bincount(of_row)
         streams = np.flatnonzero(counts)
         before = self.sums.now(streams)
-        self.sums.add(rows, order, streams, counts[streams])
+        self._add(rows, order, streams, counts[streams])
         self.cadence.add(streams, counts[streams], rows.number[order], rows.time[order])
         windows = self._schedule.between(before, self.sums.now(streams))
         recent = self._since_recovery("PredictionCollapse", windows)
@@ -115,8 +118,7 @@ class GroupStreamDetector(StreamDetector):
         for (part,) in self._cut_at(collapses, windows):
             drifts = self._since_recovery("GroupDrift", part)
             for change in self._scan("GroupDrift", drifts, self._test_drift):
-                self._update_past(change)
-                yield change
+                yield self._update_past(change)
             if self._selected:
                 yield from self._scan_selection_rates(part[self.is_source[part.stream]])
 
@@ -132,7 +134,13 @@ class GroupStreamDetector(StreamDetector):
 
     def follow(self, overall: Transition) -> Iterator[Transition]:
         """React to the start or end of an alert on all traffic."""
-        if not overall.on and overall.alert.alert in ENDED_WITH:
+        if overall.overruled:
+            # The changed outputs are the new normal, from which no group has drifted.
+            streams = np.array(list(self.scopes), np.int64)
+            healthy = streams[~self._are_faulty(streams)].tolist()
+            self._past.start_at(np.array(list(map(self._last_checkpoint, healthy)), np.int64))
+            return
+        if overall.window and not overall.on and overall.alert.alert in ENDED_WITH:
             yield from self._recover(overall)
         if overall.alert.alert in FAULTS:
             self._keep_out_of_pasts(overall)
@@ -141,9 +149,11 @@ class GroupStreamDetector(StreamDetector):
         name, streams = ENDED_WITH[overall.alert.alert], np.arange(len(self.sums.counts))
         self._floors[name] = self.sums.now(streams)
         for (own, stream), tracker in self.trackers.items():
-            if own == name and tracker.alert and self._has_paused(stream, overall.at):
+            if own != name or not tracker.alert:
+                continue
+            if self._has_paused(stream, overall.at) or self._goes_on(name, stream, overall):
                 self._floors[name][stream] = 0
-            elif own == name and tracker.alert:
+            else:
                 yield from self._clear(tracker, stream, overall.at)
 
     def release(self, admission: Admission, now: EventTime) -> Iterator[Transition]:
@@ -278,6 +288,23 @@ class GroupStreamDetector(StreamDetector):
         first, last = self.sums.event_times(np.array([start]))[0, 0], self.cadence.last(stream).row
         share = (self.sums.now(streams)[0] - start) / max(last - first, 1)
         return bool(self.is_source[stream] and (now.row - last) * share >= MISSING_ROWS)
+
+    def _goes_on(self, name: AlertName, stream: int, recovery: Transition) -> bool:
+        """Whether a group's fault is older than all traffic's, or shows during its recovery."""
+        alert = self.trackers[name, stream].alert
+        assert alert
+        assert recovery.window
+        if alert.row < (recovery.alert.onset_row or 0):
+            return True
+        first_row = self._overall.sums.event_times(recovery.window.start)[0, 0]
+        starts = self.sums.starts(self._last_checkpoint(stream))
+        later = self.sums.event_times(starts)[:, 0] >= first_row
+        if not later.any():
+            return False
+        windows = self._schedule.ending_at_last(starts[later])
+        windows = replace(windows[windows.end - windows.start <= MAX_RECENT_ROWS][:1], firing=True)
+        tests = {"PredictionCollapse": self._test_collapse, "GroupDrift": self._test_drift}
+        return bool(len(windows) and tests.get(name, self._test_unusable)(windows).strength[0] >= 1)
 
     def _has_left(self, stream: int, silence: float, missing_rows: float) -> bool:
         """Whether a group has lost its traffic, so that it cannot show a recovery.

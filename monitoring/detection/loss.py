@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.schemas.alerts import Loss
-from evenhand.monitoring.detection.arrays import Floats, Mask
+from evenhand.monitoring.detection.arrays import Floats
 from evenhand.monitoring.detection.label_shift import Misfit
 from evenhand.monitoring.detection.prefix_sums import CONFIDENCE, SCORED
 from evenhand.monitoring.detection.proportions import denoised_change, shares_of
@@ -19,8 +19,8 @@ PRIOR_ROWS = 5.0
 MOVED_PER_DISTANCE = 0.5
 """A fault moves at most this share of predictions for each unit of misfit."""
 LOSS_PER_CONFIDENCE = 0.5
-LOSS_PER_CONFIDENCE_RISE = 2.0
-"""What the upper bound allows where the model has grown more confident within its classes."""
+LOSS_PER_CONFIDENCE_RISE = 3.0
+"""What the upper bound allows where the model has grown more confident."""
 LOSS_PER_DISTANCE = 0.03
 """As a share of the model's lead over chance."""
 USUAL_DISTANCE, DISTANCE_PER_SHIFT, MAX_USUAL_DISTANCE = 0.3, 7.0, 2.0
@@ -28,9 +28,7 @@ USUAL_DISTANCE, DISTANCE_PER_SHIFT, MAX_USUAL_DISTANCE = 0.3, 7.0, 2.0
 UNEXPLAINED_LOSS_PER_DISTANCE = 0.5
 """What the upper bound allows for such misfit, as a share of the lead over chance."""
 CROWD_NOISE = 4.0
-"""A past holds another crowd than the reference beyond this many times their sampling variance."""
-CROWD_GONE = 0.75
-"""That crowd has gone once the shares are this far along the way back to the reference's."""
+"""A crowd differs from the baseline's beyond this many times their sampling variance."""
 RANGE_FACTOR, RANGE_ERRORS = 2.0, 2.0
 """The range runs from half the estimate to twice it, and then two standard errors further."""
 
@@ -87,22 +85,32 @@ class LossModel:
             self._chance = reference.true_shares
 
     def estimate(
-        self, sums: Floats, misfit: Misfit, past: Floats | None = None, *, fault: bool | None = None
+        self,
+        sums: Floats,
+        misfit: Misfit,
+        past: Floats | None = None,
+        *,
+        crowd: Floats | None = None,
+        fault: bool | None = None,
     ) -> LossEstimates:
         """The loss since the reference, or since the sums in `past`.
 
+        `crowd` has the class counts of a `SettledCrowd`, which replace that baseline's shares.
         `fault` says that all of the change is a fault, or none of it. None leaves it to the misfit.
         """
         shares, rows = shares_of(sums[:, : self._classes])
         rows = np.maximum(rows[:, 0], 1)
         usual = np.broadcast_to(self._reference.predicted_shares, shares.shape)
-        noise, baseline_doubt = 1 / rows + 1 / self._reference.effective_rows, np.zeros(len(sums))
-        away = shares - usual
+        usual_noise, baseline_doubt = (
+            np.full(len(sums), 1 / self._reference.effective_rows),
+            0 * rows,
+        )
         if past is not None:
             usual, past_rows = shares_of(past[:, : self._classes])
-            noise, baseline_doubt = 1 / rows + 1 / past_rows[:, 0], self._doubt(past, usual)
-            back, crowd_has_gone = self._return_to_reference(usual, past_rows[:, 0], shares)
-            usual, away = usual + back * crowd_has_gone[:, None], shares - usual - back
+            usual_noise, baseline_doubt = 1 / past_rows[:, 0], self._doubt(past, usual)
+        if crowd is not None:
+            usual = crowd_shares(crowd, usual, usual_noise)
+        noise = 1 / rows + usual_noise
         has_scores = 2 * sums[:, self._classes + SCORED] > rows
         doubt = (self._doubt(sums, shares) - baseline_doubt) * has_scores
 
@@ -125,10 +133,8 @@ class LossModel:
         variance = spread + (LOSS_PER_CONFIDENCE * self._spread) ** 2
         error, margin = np.sqrt(variance / rows), RANGE_ERRORS * np.sqrt(variance * noise)
 
-        shift = np.abs(away).sum(axis=1) / 2
-        # Noise raises the confidence as it lowers the accuracy, so a rise accounts for no misfit.
-        rise = np.maximum(-doubt, 0)
-        shift += np.abs(doubt + rise - away @ self._confidence) * has_scores
+        shift = np.abs(shares - usual).sum(axis=1) / 2
+        shift += np.abs(doubt - (shares - usual) @ self._confidence) * has_scores
         usual_distance = np.minimum(USUAL_DISTANCE + DISTANCE_PER_SHIFT * shift, MAX_USUAL_DISTANCE)
         unexplained = np.maximum(misfit.distance - usual_distance, 0)
         at_most = np.minimum(
@@ -136,7 +142,8 @@ class LossModel:
         )
         upper = np.maximum(RANGE_FACTOR * loss, at_most * if_all_fault) + margin
         upper += UNEXPLAINED_LOSS_PER_DISTANCE * lead * unexplained
-        upper += fault_share * LOSS_PER_CONFIDENCE_RISE * rise
+        # Cleaner inputs raise the confidence, but so can noise, which the estimate then misses.
+        upper += fault_share * LOSS_PER_CONFIDENCE_RISE * np.maximum(-doubt, 0)
         loss = np.minimum(loss, accuracy)
         lower = np.maximum(loss / RANGE_FACTOR - margin, 0) * (
             misfit.distance <= USUAL_DISTANCE + DISTANCE_PER_SHIFT * shift
@@ -156,20 +163,6 @@ class LossModel:
         variance = sum(1 / np.maximum(count, 1e-9) for count in counts) + 1 / NEAR_DUPLICATE_ROWS
         return np.asarray(known * moved**2 / (2 * variance * (1 + self._jump * moved / 3)))
 
-    def _return_to_reference(
-        self, past: Floats, past_rows: Floats, now: Floats
-    ) -> tuple[Floats, Mask]:
-        """The part of the shares' change that leads back to the reference's, and if it gets there.
-
-        A past may have taken in an unusual crowd, whose leaving is no loss. Noise also evens the
-        shares out, but seldom takes them most of the way.
-        """
-        usual = np.broadcast_to(self._reference.predicted_shares, past.shape)
-        noise = CROWD_NOISE * (1 / past_rows + 1 / self._reference.effective_rows)
-        way_back = denoised_change(usual, past, noise)
-        gone = ((now - past) * way_back).sum(axis=1) / (np.square(way_back).sum(axis=1) + 1e-12)
-        return np.clip(gone, 0, 1)[:, None] * way_back, gone > CROWD_GONE
-
     def _doubt(self, sums: Floats, shares: Floats) -> Floats:
         """How far the mean confidence is below the reference's for the same predicted classes."""
         values = sums[:, self._classes :]
@@ -180,3 +173,10 @@ class LossModel:
         mean = values.mean() if len(values) else 1.0
         sums, rows = (np.bincount(codes, weights, self._classes) for weights in (values, None))
         return np.asarray((sums + PRIOR_ROWS * mean) / (rows + PRIOR_ROWS))
+
+
+def crowd_shares(crowd: Floats, usual: Floats, usual_noise: Floats) -> Floats:
+    """A baseline's shares, moved to those of a `SettledCrowd` where they differ beyond noise."""
+    shares, rows = shares_of(crowd)
+    noise = CROWD_NOISE * (usual_noise + 1 / np.maximum(rows[:, 0], 1))
+    return np.asarray(usual + denoised_change(shares, usual, noise) * (rows > 0))

@@ -19,6 +19,7 @@ from evenhand.monitoring.detection.proportions import (
     shares_of,
 )
 from evenhand.monitoring.detection.schedule import STREAM_SPAN, ScanWindows
+from evenhand.monitoring.detection.settled_crowd import SettledCrowd
 from evenhand.monitoring.detection.settled_past import NEW_STRENGTH, SettledPast
 
 REFERENCE, PAST = range(2)
@@ -30,6 +31,8 @@ SHORT_WINDOW_SHARE = 1 / 16
 """Beside a window shorter than this share of it, the reference's sampling error is negligible."""
 GROSS_TOLERANCES, GROSS_ERRORS = 3, 1.5
 """A loss is gross at this many times the tolerance, and that many standard errors over it."""
+MIN_SLIGHT_ROWS = 1_024
+"""A shorter window would now and then end a warning by chance."""
 DISTANCE_ERROR = 2.5
 """A bound on the standard error of one row's distance, for the test of a recovery."""
 
@@ -51,9 +54,15 @@ class OutputChangeTest:
     """Compares windows of outputs with their stream's settled past and, if asked, the reference."""
 
     def __init__(
-        self, context: DetectorContext, sums: PrefixSums, past: SettledPast, *, reference: bool
+        self,
+        context: DetectorContext,
+        sums: PrefixSums,
+        past: SettledPast,
+        crowd: SettledCrowd,
+        *,
+        reference: bool,
     ) -> None:
-        self._context, self._sums, self._past = context, sums, past
+        self._context, self._sums, self._past, self._crowd = context, sums, past, crowd
         self._uses_reference = reference
         self._classes = len(context.reference.classes)
         self.approved: Mask = np.zeros(0, np.bool_)
@@ -124,18 +133,36 @@ class OutputChangeTest:
             is_new = bool(found.change[PAST, at] >= NEW_STRENGTH)
             return self.explain(*span, baseline, harmful=harmful, is_new=is_new)
 
+        def is_slight(baseline: int) -> Mask:
+            slight = self.comparable(windows.start, windows.end) | (baseline == REFERENCE)
+            slight &= windows.end - windows.start >= MIN_SLIGHT_ROWS
+            upper = self.estimate(windows.start[slight], windows.end[slight], baseline).upper
+            slight[slight] = upper < self._context.tolerances.accuracy_drop
+            return slight
+
         error = DISTANCE_ERROR / np.sqrt(windows.end - windows.start)
-        return ScanResult(strength.max(axis=0), explain, lambda of: (found.distance[of], error))
+        return ScanResult(
+            strength.max(axis=0),
+            explain,
+            lambda of: (found.distance[of], error),
+            is_slight if harmful else None,
+        )
 
     def estimate(
-        self, start: Ints, end: Ints, baseline: int, *, fault: bool | None = None
+        self,
+        start: Ints,
+        end: Ints,
+        baseline: int,
+        *,
+        fault: bool | None = None,
+        with_crowd: bool = True,
     ) -> LossEstimates:
         """The loss in any spans of checkpoints. For `PAST`, each must be `comparable`."""
         sums = self._sums.over(start, end)
         past = self._past.sums(self._sums.over, start) if baseline == PAST else None
-        return self._context.loss.estimate(
-            sums, self._context.label_shift.measure(sums, past), past, fault=fault
-        )
+        misfit = self._context.label_shift.measure(sums, past)
+        crowd = self._crowd_at(end, baseline) if with_crowd else None
+        return self._context.loss.estimate(sums, misfit, past, crowd=crowd, fault=fault)
 
     def comparable(self, start: Ints, end: Ints) -> Mask:
         """Which spans have enough scored rows, and a past that has too."""
@@ -170,6 +197,8 @@ class OutputChangeTest:
             lead = f"the outputs have changed slightly, at a cost of {loss}"
         elif loss.estimate + 2 * estimates.error[0] >= tolerance and loss.estimate > tolerance / 2:
             lead = f"the model has lost {loss}, as estimated without labels"
+        elif loss.upper < tolerance:
+            lead = f"the outputs have been harmful, but the latest have lost only {loss}"
         else:
             lead = (
                 f"the model may have lost up to {100 * loss.upper:.0f} points of accuracy: its"
@@ -188,6 +217,9 @@ class OutputChangeTest:
         cause: AlertCause = "inputs" if is_new else "unknown"
         return Explanation(f"{lead}.{evidence}", cause, loss=loss, measure=baseline)
 
+    def _crowd_at(self, ends: Ints, baseline: int) -> Floats:
+        return self._crowd.at(ends, since=self._past.before(ends)[0] if baseline == PAST else None)
+
     def _measure(self, windows: ScanWindows, sums: Floats, past: Floats | None) -> Comparison:
         label_shift = self._context.label_shift
         misfit = label_shift.measure(sums, past)
@@ -196,7 +228,10 @@ class OutputChangeTest:
         if (changed := change >= 1).any():
             some, own = windows[changed], misfit[changed]
             found = self._context.loss.estimate(
-                sums[changed], own, None if past is None else past[changed]
+                sums[changed],
+                own,
+                None if past is None else past[changed],
+                crowd=self._crowd_at(some.end, REFERENCE if past is None else PAST),
             )
             errors = (found.loss - self._context.tolerances.accuracy_drop) / (found.error + 1e-9)
             if windows.firing:

@@ -81,7 +81,7 @@ class OverallStreamDetector(StreamDetector):
         self._mix_onset, self._mixed_past = state["class_mix"].tolist()
 
     def start_batch(self) -> None:
-        self.sums.prune(keep=self._past.spans)
+        self._prune()
         self._earlier_pasts.clear()
 
     @contextmanager
@@ -97,7 +97,7 @@ class OverallStreamDetector(StreamDetector):
     def observe(self, rows: RowFeatures) -> Iterator[Transition]:
         """Add the rows, and run the tests that fall due."""
         context, before = self._context, int(self.sums.counts[0])
-        self.sums.add(rows, np.arange(len(rows)), ONLY_STREAM, np.array([len(rows)]))
+        self._add(rows, np.arange(len(rows)), ONLY_STREAM, np.array([len(rows)]))
         coarse = windows = context.coarse.between(before, before + len(rows))
         collapses = list(self._scan("PredictionCollapse", coarse, self._test_collapse))
         yield from collapses
@@ -144,8 +144,7 @@ class OverallStreamDetector(StreamDetector):
             if turn:
                 yield from drifted.clear(turn.at, degraded.earliest_start)
                 self._keep_past_until(turn)
-                self._update_past(turn)
-                yield turn
+                yield self._update_past(turn)
             windows, coarse = windows[windows.end > end], coarse[coarse.end > end]
 
     def set_overpredictions(self, overpredictions: list[Overprediction]) -> bool:
@@ -188,9 +187,9 @@ class OverallStreamDetector(StreamDetector):
         return loss, round(float(np.clip(accuracy - found.loss[0], 0, 1)), 4)
 
     def fault_onset(self) -> int | None:
-        """The row at which healthy traffic gave way to a fault that is still on."""
+        """The row at which the earliest of the faults that are on began."""
         alerts = [t.alert for (name, _), t in self.trackers.items() if t.alert and name in FAULTS]
-        return min((a.onset_row or 0 for a in alerts if a.cause == "inputs"), default=None)
+        return min((a.onset_row or 0 for a in alerts), default=None)
 
     def has_scores(self) -> bool:
         """Whether most of the latest rows do."""
@@ -198,11 +197,15 @@ class OverallStreamDetector(StreamDetector):
         return bool(self._context.label_shift.mostly_scored(sums)[0] or not sums.any())
 
     def loss_between(self, first_rows: Floats, last_rows: Floats) -> Floats:
-        """All traffic's estimated loss in each span of the version's rows, or in the span's end."""
+        """All traffic's estimated loss in each span of the version's rows, or in the span's end.
+
+        It leaves out the settled crowd, which a group may have too few rows to know.
+        """
         start, end = self.sums.spans_within(first_rows, last_rows)
-        loss = self.change.estimate(start, end, REFERENCE).loss
+        estimate = partial(self.change.estimate, with_crowd=False)
+        loss = estimate(start, end, REFERENCE).loss
         if (known := self.change.comparable(start, end)).any():
-            loss[known] = self.change.estimate(start[known], end[known], PAST).loss
+            loss[known] = estimate(start[known], end[known], PAST).loss
         return loss
 
     def shares_between(self, first_rows: Floats, last_rows: Floats) -> tuple[Floats, Floats]:
@@ -316,7 +319,7 @@ class OverallStreamDetector(StreamDetector):
             cost = context.loss.estimate(own, context.label_shift.measure(own), fault=True).loss[0]
             stake = (
                 f" If the true classes have not changed, that costs about {100 * cost:.0f} points"
-                " of accuracy; labels would tell."
+                " of accuracy."
             ) * bool(cost > context.tolerances.accuracy_drop)
             return Explanation(
                 f"{classes_take(self._classes, classes)} {now[at, subset]:.0%} of the predictions"

@@ -24,9 +24,15 @@ from evenhand.monitoring.detection.context import DetectorContext
 from evenhand.monitoring.detection.crowd_accuracy import ESTIMATE_ROWS
 from evenhand.monitoring.detection.label_history import LabelHistory, Scope
 from evenhand.monitoring.detection.output_change import PAST, OutputChangeTest
-from evenhand.monitoring.detection.prefix_sums import FIRST_RESIDUAL, UNUSABLE, PrefixSums
+from evenhand.monitoring.detection.prefix_sums import (
+    FIRST_RESIDUAL,
+    UNUSABLE,
+    PrefixSums,
+    RowFeatures,
+)
 from evenhand.monitoring.detection.proportions import exceeds, kl_divergence
 from evenhand.monitoring.detection.schedule import STREAM_SPAN, ScanSchedule, ScanWindows
+from evenhand.monitoring.detection.settled_crowd import SettledCrowd
 from evenhand.monitoring.detection.settled_past import SettledPast
 
 LABEL_VETO_LLR = 6.0
@@ -63,12 +69,15 @@ class StreamDetector:
         values = FIRST_RESIDUAL + context.residuals.size
         self.sums = PrefixSums(len(self._classes), values, schedule)
         self._past = SettledPast(past_rows)
-        self.change = OutputChangeTest(context, self.sums, self._past, reference=against_reference)
+        self._crowd = SettledCrowd(context, self.sums)
+        self.change = OutputChangeTest(
+            context, self.sums, self._past, self._crowd, reference=against_reference
+        )
         self.scopes: dict[int, Scope] = {}
         """By stream."""
         self.trackers: dict[tuple[AlertName, int], AlertTracker] = {}
         """By alert and stream. One is made when its test first finds something."""
-        self._collapse = CollapseTest(context)
+        self._collapse = CollapseTest(context, self._crowd)
         self._overpredictions: list[Overprediction] = []
         self._collapse_sums = np.zeros((0, len(self._classes) + values))
         """During a collapse, the sums of the healthy traffic before it; otherwise those of all
@@ -102,7 +111,7 @@ class StreamDetector:
             if tracker.alert and name in LOSS_WARNINGS:
                 position = self._last_checkpoint(stream)
                 if self._approve(tracker.alert, position, now.row):
-                    yield from tracker.clear(now, position)
+                    yield tracker.clear(now, position)[0]._replace(overruled=True)
 
     def start_afresh(self, now: EventTime, *, after: float) -> Iterator[Transition]:
         """End the alerts that began after this time, and let their tests forget the rows so far."""
@@ -116,6 +125,8 @@ class StreamDetector:
             **{f"sums.{name}": array for name, array in sums.items()},
             "past_spans": self._past.spans.copy(),
             "approved": self.change.approved.copy(),
+            "crowd_positions": self._crowd.positions.copy(),
+            "crowd_counts": self._crowd.counts.copy(),
             "collapse_sums": self._collapse_sums.copy(),
         }
 
@@ -131,6 +142,11 @@ class StreamDetector:
             state["past_spans"].copy(),
             state["approved"].copy(),
         )
+        if "crowd_counts" in state:
+            self._crowd.positions, self._crowd.counts = (
+                state["crowd_positions"],
+                state["crowd_counts"],
+            )
         self._collapse_sums = state["collapse_sums"].copy()
         self.trackers = {(tracker.name, stream): tracker for stream, tracker in trackers}
         self._collapsed = {s for s in scopes if self._is_on("PredictionCollapse", s)}
@@ -142,6 +158,7 @@ class StreamDetector:
         self.scopes |= scopes
         streams, reference = np.array(list(scopes)), self._context.reference
         self.sums.reset(streams)
+        self._crowd.reset(streams)
         self._past.start_at(streams * STREAM_SPAN)
         self.change.set_approved(streams, False)
         self._collapse_sums, self._usual_shares, self._usual_unusable = (
@@ -152,6 +169,15 @@ class StreamDetector:
         self._collapsed -= scopes.keys()
         for stream, scope in scopes.items():
             self._usual_shares[stream], self._usual_unusable[stream] = reference.usual(*scope)
+
+    def _prune(self) -> None:
+        self.sums.prune(keep=self._past.spans)
+        self._crowd.prune()
+
+    def _add(self, rows: RowFeatures, order: Ints, streams: Ints, sizes: Ints) -> None:
+        before = self.sums.now(streams)
+        self.sums.add(rows, order, streams, sizes)
+        self._crowd.advance(before, before + sizes)
 
     def _tracker(self, name: AlertName, stream: int) -> AlertTracker:
         if (name, stream) not in self.trackers:
@@ -205,16 +231,18 @@ class StreamDetector:
     def _swap_collapse_sums(self, stream: int, total: Floats) -> None:
         self._collapse_sums[stream] = total - self._collapse_sums[stream]
 
-    def _update_past(self, change: Transition) -> None:
+    def _update_past(self, change: Transition) -> Transition:
         """Keep the fault that a warning has found out of the settled past."""
         assert change.window
         end = change.window.end.item()
         if change.on:
             self._past.stop_at(change.window.start.item())
-            return
+            return change
         overruled = self.change.compare(change.window).harm.max() >= 1
-        if not (overruled and self._approve(change.alert, end, change.at.row)):
-            self._resume_past(end)
+        if overruled and self._approve(change.alert, end, change.at.row):
+            return change._replace(overruled=True)
+        self._resume_past(end)
+        return change
 
     def _resume_past(self, recovery: int) -> None:
         """Let a past that is too short start again, once the stream's last fault has ended."""

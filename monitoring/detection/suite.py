@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -145,8 +145,11 @@ class DetectorSuite:
         return [*found, *self.by_group.check_silence(self.now)]
 
     def start_afresh(self, *, after: float) -> list[Transition]:
-        detectors = self.overall, self.by_group, self.selection
-        return [ended for each in detectors for ended in each.start_afresh(self.now, after=after)]
+        overall, *others = (
+            list(each.start_afresh(self.now, after=after))
+            for each in (self.overall, self.by_group, self.selection)
+        )
+        return [*overall, *chain(*others, *map(self.by_group.follow, overall))]
 
     def leave_out(self, left_out: Mapping[LeftOutReason, int]) -> list[Transition]:
         """As `observe`, where no row at all is to be watched."""
@@ -156,8 +159,9 @@ class DetectorSuite:
     def observe_labels(self, log: PredictionLog) -> list[Transition]:
         found, _ = self._add_labels(log, *(np.full(len(log), part) for part in self.now))
         found += self._apply_overprediction(self.accuracy.overprediction, self.now.row)
-        overruled = [*self.overall.review_labels(self.now), *self.by_group.review_labels(self.now)]
-        return found + overruled
+        for overruled in list(self.overall.review_labels(self.now)):
+            found += [overruled, *self.by_group.follow(overruled)]
+        return [*found, *self.by_group.review_labels(self.now)]
 
     def retract_labels(self, log: PredictionLog) -> None:
         if len(log := log.labelled()):

@@ -30,6 +30,7 @@ class ReplayedVersion(BaseModel):
         description="Of its latest rows, without their labels."
     )
     estimated_loss: Loss | None
+    group_losses: dict[str, dict[str, Loss]] = Field(description="By attribute and group.")
     coverage: Coverage
     figures: Figures = Field(description="Of all its rows.")
     history: list[MixPoint] = Field(description="The class mix, by the log's rows.")

@@ -109,6 +109,7 @@ class VersionReplayer:
             active=list(map(self._in_the_log, status.alerts)),
             estimated_accuracy=status.estimated_accuracy,
             estimated_loss=status.estimated_loss,
+            group_losses=status.group_losses,
             coverage=status.coverage,
             figures=figures,
             history=self._history.points(),

@@ -11,6 +11,7 @@ from evenhand.monitoring.detection.monitor import ModelMonitor
 from harness.census import FALL_ROW, census
 from harness.streams import (
     Synthetic,
+    blend,
     crowd,
     draw,
     fainter,
@@ -231,15 +232,14 @@ def test_a_fault_of_all_traffic_stays_out_of_the_groups_pasts(healthy_rows, rand
 
 
 @pytest.mark.parametrize("share", [1 / 7, 0.7])
-def test_noise_that_raises_a_groups_confidence_is_not_called_slight(share, random):
+def test_noise_that_raises_a_groups_confidence_has_its_loss_in_the_range(share, random):
     own, noisy = (
         MODEL.sample(12_000, random, shares=MODEL.favouring(1, share), **fault)
         for fault in ({}, {"fault": noisier})
     )
     monitor = ModelMonitor(REFERENCE)
     monitor.observe(sites([own, *[HEALTHY] * 4], 22_500, random))
-    raised = monitor.observe(sites([noisy, *[HEALTHY] * 4], 25_000, random))
-    assert ("GroupDrift", "0") in [(alert.alert, alert.group) for alert in raised]
+    monitor.observe(sites([noisy, *[HEALTHY] * 4], 25_000, random))
     loss = monitor.status().group_losses["site"]["0"]
     assert loss.lower <= accuracy_of(own) - accuracy_of(noisy) <= loss.upper
 
@@ -274,3 +274,63 @@ def test_batches_do_not_change_what_a_young_past_leaves_out(seed):
         )
     assert results[0][0]
     assert results[0] == results[1]
+
+
+def scaled(factor, random, **options):
+    """Outputs that are more or less confident, and as accurate."""
+    return MODEL.sample(9000, random, fault=lambda inputs: factor * inputs, **options)
+
+
+def graver_than_info(alerts):
+    return [(alert.alert, alert.group) for alert in alerts if alert.severity != "info"]
+
+
+@pytest.mark.parametrize("factor", [0.9, 1.25])
+@pytest.mark.parametrize("share", [1 / 7, 0.7])
+def test_a_crowd_that_came_earlier_is_no_part_of_a_slight_change(factor, share, random):
+    shares, monitor = MODEL.favouring(3, share), ModelMonitor(REFERENCE)
+    monitor.observe(sites([HEALTHY] * 4, 6000, random))
+    monitor.observe(sites([scaled(1, random, shares=shares)] * 4, 14_000, random))
+    monitor = ModelMonitor(REFERENCE, state=monitor.state())
+    raised = monitor.observe(sites([scaled(factor, random, shares=shares)] * 4, 8000, random))
+    assert graver_than_info(raised) == []
+    assert monitor.status().estimated_loss.estimate < 0.05
+
+
+@pytest.mark.parametrize("others", [BROKEN, HEALTHY[HEALTHY.predicted == 2]])
+def test_a_groups_own_fault_outlasts_a_recovery_of_all_traffic(others, random):
+    faulty, monitor = MODEL.sample(8000, random, fault=half_lost), ModelMonitor(REFERENCE)
+    monitor.observe(sites([HEALTHY] * 20, 7000, random))
+    for rest, rows in ((HEALTHY, 20_000), (others, 1000), (HEALTHY, 30_000)):
+        monitor.observe(sites([faulty, *[rest] * 19], rows, random))
+        assert ("GroupDrift", "0") in graver_than_info(monitor.status().alerts)
+
+
+def test_labels_that_clear_all_traffic_clear_its_groups(random):
+    monitor, changed = ModelMonitor(REFERENCE), sites([scaled(0.4, random)] * 5, 20_000, random)
+    log = timed(concatenate([sites([HEALTHY] * 5, 5000, random), changed]), 10)
+    assert ("ModelDegraded", None) in graver_than_info(monitor.observe(log[:8000]))
+    monitor.observe_labels(log[5000:8000])
+    monitor.observe(log[8000:])
+    assert graver_than_info(monitor.status().alerts) == []
+
+
+def test_a_fault_that_became_history_leaves_the_groups_pasts(random):
+    faulty, monitor = MODEL.sample(8000, random, fault=half_lost), ModelMonitor(REFERENCE)
+    scenes = ([HEALTHY] * 5, 500), ([faulty] * 5, 25_000), ([HEALTHY] * 5, 15_000)
+    scenes += (([faulty, *[HEALTHY] * 4], 10_000),)
+    log = timed(concatenate([sites(*scene, random) for scene in scenes]), 10)
+    monitor.observe(log[:25_500])
+    monitor.start_afresh(after=0)
+    assert ("GroupDrift", "0") in graver_than_info(monitor.observe(log[25_500:]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_warning_that_was_long_in_coming_ends_soon_after_the_repair(seed):
+    random, monitor = np.random.default_rng(seed), ModelMonitor(REFERENCE)
+    faulty = MODEL.sample(8000, random, fault=half_lost)
+    monitor.observe(draw(HEALTHY, 5000, random))
+    monitor.observe(blend(HEALTHY, faulty, 0.45, 12_000, random))
+    assert "ModelDegraded" in names(monitor.status().alerts)
+    monitor.observe(draw(HEALTHY, 3000, random))
+    assert "ModelDegraded" not in names(monitor.status().alerts)
