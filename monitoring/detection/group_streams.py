@@ -37,12 +37,13 @@ from evenhand.monitoring.detection.output_change import PAST
 from evenhand.monitoring.detection.overall_stream import OverallStreamDetector
 from evenhand.monitoring.detection.prefix_sums import RowFeatures
 from evenhand.monitoring.detection.proportions import exceeds, shares_of
-from evenhand.monitoring.detection.reference import MIN_ROWS
 from evenhand.monitoring.detection.schedule import ScanWindows
 from evenhand.monitoring.detection.streams import FAULTS, StreamDetector
 from evenhand.monitoring.detection.wording import share_text
 
 PAST_ROWS = 4_096
+MIN_HEALTHY_ROWS = 64
+"""A shorter past may be mostly the start of the collapse that ended it."""
 MAX_SHARE = 0.75
 """A group with more of the traffic has too few others to be compared with."""
 OTHERS_SHARE = 0.5
@@ -207,8 +208,9 @@ class GroupStreamDetector(StreamDetector):
         start, end = self.comparison_spans(streams)
         collapsed = np.isin(streams, list(self._collapsed))
         first, last = self._past.before(start)
-        # A collapse may have begun a few rows before the window that found it.
-        known = self.change.comparable(start, end) & ~(collapsed & (last - first < MIN_ROWS))
+        known = self.change.comparable(start, end) & ~(
+            collapsed & (last - first < MIN_HEALTHY_ROWS)
+        )
         if (onset := self._overall.fault_onset()) is not None:
             known &= self._are_faulty(streams) | (self.sums.event_times(last)[:, 0] <= onset)
         losses = {}

@@ -1,5 +1,7 @@
 """Whether a stream's outputs have changed in a way that no crowd explains, and at what cost."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -161,8 +163,13 @@ class OutputChangeTest:
         sums = self._sums.over(start, end)
         past = self._past.sums(self._sums.over, start) if baseline == PAST else None
         misfit = self._context.label_shift.measure(sums, past)
-        crowd = self._crowd_at(end, baseline) if with_crowd else None
-        return self._context.loss.estimate(sums, misfit, past, crowd=crowd, fault=fault)
+        estimate = partial(self._context.loss.estimate, sums, misfit, past, fault=fault)
+        plain = estimate()
+        if not with_crowd:
+            return plain
+        # What seemed a crowd may have been a fault, so the range still allows for that.
+        found = estimate(crowd=self._crowd_at(end, baseline))
+        return replace(found, upper=np.maximum(found.upper, plain.upper))
 
     def comparable(self, start: Ints, end: Ints) -> Mask:
         """Which spans have enough scored rows, and a past that has too."""
