@@ -58,7 +58,7 @@ def main() -> None:
 
         for round_ in range(2):
             total = server.total("evenhand_predictions_total") + JUNK
-            with httpx.Client(base_url=server.url) as http:
+            with httpx.Client(base_url=server.url, headers=server.http.headers) as http:
                 for junk in range(round_ * JUNK, (round_ + 1) * JUNK):
                     http.get(f"/junk/{junk}")
                     groups = {"X-Groups": f"site=junk{junk},junk{junk}=a"}

@@ -30,6 +30,8 @@ FAILURES = (
     "labels counted twice",
     "refusals and counter dips",
 )
+TOKEN = "crash-trial"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CALLERS = ("retrying", "retrying", "plain", "plain")
 """One kind repeats an unanswered request with the same input id. The other gives it up."""
 
@@ -39,6 +41,7 @@ class RestartableServer:
 
     def __init__(self, folder: Path, **options: Any) -> None:
         self._folder, self._options, self._stack = folder, options, ExitStack()
+        options["env"] = options.get("env", {}) | {"EVENHAND_TOKEN": TOKEN}
         self._port = free_port()
         self.start()
 
@@ -115,7 +118,7 @@ class LoadGenerator:
         """Summed over all targets, by metric family and kind of caller."""
         totals: Counter[str] = Counter()
         for url in self.scraped:
-            text = httpx.get(f"{url}/metrics", timeout=30).raise_for_status().text
+            text = httpx.get(f"{url}/metrics", headers=BEARER, timeout=30).raise_for_status().text
             for family in text_string_to_metric_families(text):
                 for sample in family.samples:
                     if sample.labels.get("attribute") == "caller" and family.type == "counter":
@@ -148,7 +151,7 @@ class LoadGenerator:
 
     def _call(self, seed: int, caller: str) -> None:
         rng, unlabelled, picture = random.Random(seed), [], SAMPLE.read_bytes()
-        with httpx.Client(timeout=10) as http:
+        with httpx.Client(headers=BEARER, timeout=10) as http:
 
             def post(path: str, *, again: bool = True, **request: Any) -> Any:
                 deadline = time.monotonic() + 110  # a later retry would be a new prediction

@@ -14,6 +14,8 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from evenhand.core.local_tokens import local_token
+
 BIN = Path(sys.executable).parent
 
 
@@ -25,6 +27,10 @@ class Server:
     process: subprocess.Popen
     log: Path
     http: httpx.Client
+
+    @property
+    def token(self):
+        return self.http.headers["Authorization"].removeprefix("Bearer ")
 
     def workers(self):
         children = psutil.Process(self.process.pid).children()
@@ -75,7 +81,6 @@ def running(arguments, folder, *, env=None, port=None, cwd=None):
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / f"server-{port}.log"
     variables = environment(folder, env)
-    token = variables.get("EVENHAND_TOKEN")
     with log.open("ab") as output:
         process = subprocess.Popen(
             [*map(str, arguments), "--port", str(port)],
@@ -87,9 +92,8 @@ def running(arguments, folder, *, env=None, port=None, cwd=None):
             start_new_session=True,
         )
     url = f"http://127.0.0.1:{port}"
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
-        with httpx.Client(base_url=url, headers=headers, timeout=120) as http:
+        with httpx.Client(base_url=url, timeout=120) as http:
 
             def ready():
                 assert process.poll() is None, log.read_text()
@@ -97,6 +101,8 @@ def running(arguments, folder, *, env=None, port=None, cwd=None):
                     return http.get("/readyz", timeout=2).is_success
 
             wait_for(ready, 180)
+            if token := variables.get("EVENHAND_TOKEN") or local_token("127.0.0.1", port):
+                http.headers["Authorization"] = f"Bearer {token}"
             yield Server(url, process, log, http)
     finally:
         stop(process)

@@ -137,7 +137,7 @@ def server_options[Command: Callable[..., Any]](command: Command) -> Command:
         "--state",
         type=click.Path(file_okay=False, path_type=Path),
         metavar="DIR",
-        help="Folder of the ledger.  [default: ~/.local/state/evenhand]",
+        help="Folder of the ledger and the tokens.  [default: ~/.local/state/evenhand]",
     )(command)
     command = click.option(
         "--port", type=click.IntRange(0, 65535), default=3000, show_default=True
@@ -146,5 +146,5 @@ def server_options[Command: Callable[..., Any]](command: Command) -> Command:
         "--host",
         default="127.0.0.1",
         show_default=True,
-        help="Beyond loopback, feedback and figures need EVENHAND_TOKEN.",
+        help="The address to listen on.",
     )(command)

@@ -12,6 +12,7 @@ from typing import Any, Self, overload
 import httpx
 
 from evenhand.client import calls
+from evenhand.client.auth import BearerToken
 from evenhand.client.exchange import Call, ClientError, Outcome
 
 DEFAULT_URL = "http://127.0.0.1:3000"
@@ -53,16 +54,16 @@ class _Routes[Http: (httpx.Client, httpx.AsyncClient)]:
     ) -> None:
         """`url` defaults to `EVENHAND_URL`, and `token` to `EVENHAND_TOKEN` or the read token.
 
+        Without either, a server that this user runs on this machine gets its stored token.
+
         `timeout` bounds each wait: to connect, to send and for the answer's next bytes. A request
         is sent up to `retries` more times, and only where it cannot then count twice.
         """
         url = url or os.environ.get("EVENHAND_URL") or DEFAULT_URL
-        if token is None:
-            token = os.environ.get("EVENHAND_TOKEN") or os.environ.get("EVENHAND_READ_TOKEN", "")
         self._retries = retries
         self._http: Http = self._connect(
             base_url=_checked(url),
-            headers={b"authorization": f"Bearer {token.strip()}".encode()} if token else {},
+            auth=BearerToken(token),
             timeout=timeout,
             limits=LIMITS,
             verify=verify,

@@ -8,15 +8,23 @@ from typing import Any
 from pydantic import ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
     TomlConfigSettingsSource,
 )
 
+from evenhand.core.environment import refuse_unknown, secret
 from evenhand.core.errors import BadInput, describe_invalid
+from evenhand.core.local_tokens import DEFAULT_STATE
 from evenhand.core.outcomes import Outcomes
 from evenhand.core.tolerances import Tolerances
+
+SECRETS = ("token", "read_token", "previous_token", "previous_read_token", "redis_url")
+"""Each may be given as a file, by `EVENHAND_<NAME>_FILE`."""
+ELSEWHERE = ("settings", "url", "data", "image")
+"""Variables that are not settings: those of this file, the client, the tests and Compose."""
 
 
 class Settings(BaseSettings):
@@ -29,10 +37,12 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
-    state: Path = Field(Path("~/.local/state/evenhand"), description="Folder of the ledger.")
+    state: Path = Field(DEFAULT_STATE, description="Folder of the ledger.")
     redis_url: SecretStr | None = Field(None, description="Publish to Redis Streams at this URL.")
     token: SecretStr | None = Field(None, description="Opens every route.")
     read_token: SecretStr | None = Field(None, description="Opens the status and group series.")
+    previous_token: SecretStr | None = Field(None, description="Still taken, during a rotation.")
+    previous_read_token: SecretStr | None = Field(None, description="The same, for the read token.")
     protect_predict: bool = Field(False, description="Make `/predict…` need the token too.")
     positive: str | None = Field(None, description="The positive one of two classes.")
     threshold: float | None = Field(
@@ -71,7 +81,17 @@ class Settings(BaseSettings):
         file = os.environ.get("EVENHAND_SETTINGS")
         if file and not Path(file).is_file():
             raise BadInput(f"EVENHAND_SETTINGS names {file}, which is not a file")
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, file or None)
+        nested = (f"alerts__{name}" for name in Tolerances.model_fields)
+        files = (f"{name}_file" for name in SECRETS)
+        refuse_unknown([name.upper() for name in (*cls.model_fields, *nested, *files, *ELSEWHERE)])
+        secrets = {name: value for name in SECRETS if (value := secret(name))}
+        from_files = InitSettingsSource(settings_cls, secrets)
+        return (
+            init_settings,
+            from_files,
+            env_settings,
+            TomlConfigSettingsSource(settings_cls, file or None),
+        )
 
 
 def load_settings(**options: Any) -> Settings:

@@ -51,7 +51,8 @@ def run_demo(
     narrator = Narrator(say)
     narrator.tell(f"Starting a server of the bundled face model, with its monitor. {source}")
     with temporary_server(port) as http:
-        narrator.tell(f"Watch it at {http.base_url}/")
+        token = http.headers["Authorization"].removeprefix("Bearer ")
+        narrator.tell(f"Watch it at {http.base_url}/#token={token}")
         player = ScenePlayer(http, source, narrator)
         scenes = [player.play(scene, seconds=seconds) for scene in SCENES]
         if stay:

@@ -1,6 +1,7 @@
 """A server of the bundled model that lasts for one demo and shares nothing with any other."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 import httpx
 
 from evenhand.core.errors import BadInput
+from evenhand.core.local_tokens import DEFAULT_STATE, READ_TOKEN_FILE
 
 USUAL_PORT = 3000
 
@@ -31,6 +33,10 @@ def temporary_server(port: int | None) -> Iterator[httpx.Client]:
         for name, value in os.environ.items()
         if not name.upper().startswith("EVENHAND_")
     }
+    token = settings["EVENHAND_TOKEN"] = secrets.token_hex(24)
+    with suppress(OSError):  # so that a Prometheus set up for `serve` sees the groups too
+        usual = DEFAULT_STATE.expanduser() / READ_TOKEN_FILE
+        settings["EVENHAND_READ_TOKEN"] = usual.read_text().strip()
     # So that `kill` unwinds through here as Ctrl-C does, and leaves no server behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
@@ -48,7 +54,10 @@ def temporary_server(port: int | None) -> Iterator[httpx.Client]:
     ):
         try:
             with httpx.Client(
-                base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False
+                base_url=f"http://127.0.0.1:{port}",
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=60,
+                trust_env=False,
             ) as http:
                 while server.poll() is None and not _monitor_is_ready(http):
                     time.sleep(0.1)

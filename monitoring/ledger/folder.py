@@ -4,7 +4,8 @@ import fcntl
 import os
 import secrets
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.core.errors import BadInput
@@ -38,27 +39,40 @@ class StateFolder:
         self.snapshot = self.path / "snapshot.json"
         self.mirror = self.path / "mirror.json"
         """A copy of the snapshot that a monitor elsewhere put in Redis."""
-        try:
+        with using(root):
             for folder in (root, self.path, self.journals):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            found = self._create_once("format", lambda: b"%d\n" % FORMAT)
+            found = create_once(self.path / "format", lambda: b"%d\n" % FORMAT)
             require_format(found, of=f"the state folder {root}")
-            self.secret = self._create_once("secret", lambda: secrets.token_bytes(32))
-        except OSError as error:
-            raise BadInput(f"the state folder {root} cannot be used: {error.strerror}") from None
+            self.secret = create_once(self.path / "secret", lambda: secrets.token_bytes(32))
 
     def open_lock(self, name: str) -> int:
-        return os.open(self.path / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        return open_lock(self.path, name)
 
-    def _create_once(self, name: str, content: Callable[[], bytes]) -> bytes:
-        lock = self.open_lock("setup")
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (self.path / name).exists():
-                write_atomically(self.path / name, content(), sync=True)
-            return (self.path / name).read_bytes()
-        finally:
-            os.close(lock)
+
+@contextmanager
+def using(root: Path) -> Iterator[None]:
+    """Turns a failure of the file system into an error that names the state folder."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"the state folder {root} cannot be used: {error.strerror}") from None
+
+
+def open_lock(folder: Path, name: str) -> int:
+    return os.open(folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def create_once(path: Path, content: Callable[[], bytes]) -> bytes:
+    """A file's content, which the first of any processes to ask writes."""
+    lock = open_lock(path.parent, "setup")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            write_atomically(path, content(), sync=True)
+        return path.read_bytes()
+    finally:
+        os.close(lock)
 
 
 def try_lock(descriptor: int) -> bool:

@@ -15,7 +15,7 @@ import time
 import orjson
 
 from evenhand.core.installation import IMPORT_ROOT
-from evenhand.core.settings import Settings
+from evenhand.core.settings import SECRETS, Settings
 from evenhand.monitoring.ledger.folder import StateFolder, try_lock
 
 logger = logging.getLogger("evenhand")
@@ -29,7 +29,7 @@ class MonitorSupervisor:
     """A thread that starts the monitor process, and restarts it with exponential backoff."""
 
     def __init__(self, folder: StateFolder, settings: Settings, *, server: str) -> None:
-        fields = settings.model_dump(mode="json", exclude={"token", "read_token"})
+        fields = settings.model_dump(mode="json", exclude=set(SECRETS))
         fields["state"] = str(settings.state.expanduser().resolve())
         fields["redis_url"] = settings.redis_url and settings.redis_url.get_secret_value()
         self._config = orjson.dumps({"settings": fields, "server": server}) + b"\n"

@@ -86,6 +86,7 @@ class Classifier:
     def start(self) -> None:
         with starting_worker() as folder:
             from evenhand.core.model_version import ModelVersion
+            from evenhand.monitoring.ledger.layout import for_model
             from evenhand.monitoring.worker.recorder import Recorder
             from evenhand.service.http.balancer import ConnectionBalancer
             from evenhand.service.routes.app import App
@@ -97,7 +98,7 @@ class Classifier:
             model = ModelVersion(
                 manifest.name, manifest.version, manifest.classes, manifest.aliases
             )
-            self._recorder = Recorder(settings)
+            self._recorder = Recorder(for_model(settings, model.name))
             self._recorder.register(model, artefact.reference())
             balancer = None
             if folder:

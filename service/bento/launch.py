@@ -71,6 +71,7 @@ def serve_monitor(
     import uvicorn
 
     from evenhand.core.model_version import UNNAMED_VERSION, ModelVersion
+    from evenhand.monitoring.ledger.layout import for_model
     from evenhand.monitoring.worker.recorder import Recorder
     from evenhand.service.routes.app import App
 
@@ -82,11 +83,12 @@ def serve_monitor(
         log, log_format = _read_reference(reference, log_format, classes)
         settings = settings.model_copy(update=asdict(log_format.outcomes))
     with _listen(host, port) as listener:
-        recorder = Recorder(settings, serving=False, log_format=log_format)
+        title, _, version = (name or UNNAMED_VERSION[0]).partition(":")
+        own = for_model(settings, title if reference else None)
+        recorder = Recorder(own, serving=False, log_format=log_format)
         try:
             model = None
             if log is not None:
-                title, _, version = (name or UNNAMED_VERSION[0]).partition(":")
                 model = ModelVersion(title, version or UNNAMED_VERSION[1], log.classes, {})
                 recorder.register(model, log)
             config = uvicorn.Config(

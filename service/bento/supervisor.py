@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.core.errors import BadInput
-from evenhand.core.settings import Settings
+from evenhand.core.settings import SECRETS, Settings
 from evenhand.service.bentoml_internals import enable_worker_respawn, persist_in_quitting
 
 RUN_FOLDER = "_EVENHAND_RUN_FOLDER"
@@ -27,9 +27,11 @@ def prepare_for_workers(settings: Settings) -> None:
 
     Paths are made absolute, because a worker starts in the bento's own folder.
     """
-    os.environ["EVENHAND_STATE"] = str(settings.state.expanduser().resolve())
-    if file := os.environ.get("EVENHAND_SETTINGS"):
-        os.environ["EVENHAND_SETTINGS"] = str(Path(file).resolve())
+    if "state" in settings.model_fields_set:
+        os.environ["EVENHAND_STATE"] = str(settings.state.expanduser().resolve())
+    for name in ("SETTINGS", *(f"{name.upper()}_FILE" for name in SECRETS)):
+        if file := os.environ.get(f"EVENHAND_{name}"):
+            os.environ[f"EVENHAND_{name}"] = str(Path(file).expanduser().resolve())
     # The engine runs on one thread a worker; BLAS would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

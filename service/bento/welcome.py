@@ -1,4 +1,4 @@
-"""The message that `serve` prints once it answers: its URL, and a request to try."""
+"""The message that a server prints once it answers: its URL, and a request to try."""
 
 import json
 import shlex
@@ -6,18 +6,30 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from evenhand.core.local_tokens import TOKEN_FILE, stored_tokens
+from evenhand.core.settings import Settings
+
 SAMPLE = Path(__file__).parents[1] / "sample.png"
 
 
-def welcome(url: str) -> str:
+def page_link(url: str, settings: Settings) -> str:
+    """The status page's address, with any token that the server made, which stays in the browser."""
+    return f"{url}/" if settings.token else f"{url}/#token={stored_tokens(settings.state)[0]}"
+
+
+def welcome(url: str, settings: Settings) -> str:
     connection = HTTPConnection(urlsplit(url).netloc)
     connection.request("GET", "/model")
     model = json.load(connection.getresponse())
     connection.close()
     body = {"image": f"@{SAMPLE}", "speech": "@clip.wav", "text": "What a lovely day"}
-    token = '-H "Authorization: Bearer $EVENHAND_TOKEN" ' * model["protected"]
+    secret = "$EVENHAND_TOKEN"
+    if not settings.token:
+        secret = f"$(cat {shlex.quote(str(settings.state.expanduser() / TOKEN_FILE))})"
+    token = f'-H "Authorization: Bearer {secret}" ' * model["protected"]
     return (
-        f"Serving {model['name']}:{model['version']}. The status page is {url}/\n"
+        f"Serving {model['name']}:{model['version']}."
+        f" The status page is {page_link(url, settings)}\n"
         "Try it:\n"
         f"  curl {token}--data-binary {shlex.quote(body[model['input']['kind']])} {url}/predict"
     )

@@ -4,7 +4,7 @@ import { clock, duration, versionName } from "./format.js";
 import { groupErrors } from "./groups.js";
 import { classMix } from "./mix.js";
 import { outcomeNote, selectionRates } from "./selection.js";
-import { ask, hasToken, keepToken } from "./server.js";
+import { ask, hasToken, keepToken, takeTokenFromLink } from "./server.js";
 import { tiles } from "./tiles.js";
 import { offerTrial } from "./trial.js";
 import { showHeadline, showVerdict } from "./verdict.js";
@@ -23,7 +23,7 @@ async function refresh() {
     const wrong = status === 401 && hasToken();
     showHeadline("locked", wrong ? "That token was refused" : "This page needs a token", [
       status === 401
-        ? "The figures are private. Enter the server's EVENHAND_READ_TOKEN or EVENHAND_TOKEN."
+        ? "The figures are private. Open the link that the server printed, or enter its token."
         : refusal,
     ]);
     byId("figures").hidden = byId("version").hidden = true;
@@ -80,5 +80,11 @@ byId("token-form").addEventListener("submit", (event) => {
   event.target.hidden = true;
   refresh();
 });
+addEventListener("hashchange", () => {
+  takeTokenFromLink();
+  byId("token-form").hidden = true;
+  refresh();
+});
+takeTokenFromLink();
 poll();
 offerTrial();

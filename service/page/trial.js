@@ -67,7 +67,7 @@ async function classify(model, body) {
   if (reply.refusal) {
     const locked = reply.status === 401 || reply.status === 403;
     if (locked) byId("token-form").hidden = false;
-    const refusal = locked ? "Predictions need EVENHAND_TOKEN. Enter it above." : reply.refusal;
+    const refusal = locked ? "Predictions need the server's token. Enter it above." : reply.refusal;
     fill("answers", html("p", { class: "empty", "data-tone": "warning" }, refusal));
     return null;
   }

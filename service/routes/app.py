@@ -13,7 +13,7 @@ from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.predictions import ModelSummary
 from evenhand.core.settings import Settings
 from evenhand.monitoring.worker.recorder import Recorder
-from evenhand.service.http.access import AccessControl, Permission, listens_on_loopback_only
+from evenhand.service.http.access import AccessControl, Permission
 from evenhand.service.http.balancer import ConnectionBalancer
 from evenhand.service.http.errors import MethodNotAllowed, NotFound
 from evenhand.service.http.messages import (
@@ -69,7 +69,7 @@ class App:
     ) -> None:
         self._balancer = balancer
         self._body_budget = BodyBudget()
-        self._access = AccessControl(settings, loopback=listens_on_loopback_only())
+        self._access = AccessControl(settings)
         self._request_metrics = RequestMetrics(
             *((model.name, model.version) if model else ("", ""))
         )
@@ -92,7 +92,7 @@ class App:
                 version=model.version,
                 classes=list(model.classes),
                 input=artefact.manifest.input.model_dump(),
-                protected=settings.protect_predict and not self._access.is_open,
+                protected=settings.protect_predict,
             )
             handlers["/model"] = cached_handler(lambda: json_response(summary))
         documents = page_handlers() | {

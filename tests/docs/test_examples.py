@@ -85,6 +85,7 @@ def test_the_examples_work(page, tmp_path):
             if server:
                 env["EVENHAND_URL"] = server.url
                 code = code.replace("http://127.0.0.1:3000", server.url)
+                code = code.replace("~/.local/state/evenhand", env["EVENHAND_STATE"])
             command = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
             done = subprocess.run(
                 [*command, code], cwd=tmp_path, env=env, capture_output=True, text=True

@@ -51,7 +51,9 @@ def visit(browser, server, *, token=None, width=1280):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        page.goto(server.url)
+        made_its_own = server.token not in TOKENS.values()
+        page.goto(f"{server.url}/#token={server.token}" if made_its_own else server.url)
+        expect(page).to_have_url(f"{server.url}/")
         if token:
             enter(page, token)
         yield page
@@ -180,7 +182,7 @@ def test_a_photo_gets_the_models_answer_and_a_bad_file_its_refusal(browser, serv
         answers = page.locator("#answers")
         expect(page.locator("#drop")).to_be_visible()
         choose(SAMPLE.read_bytes())
-        expect(answers).to_contain_text("Predictions need EVENHAND_TOKEN")
+        expect(answers).to_contain_text("Predictions need the server's token")
         enter(page, "write")
         dropped = page.evaluate_handle(
             """(bytes) => {

@@ -10,7 +10,7 @@ from harness.servers import serve
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    """One open server with two workers. Tests share it, so each counts under its own group."""
+    """One server with two workers. Tests share it, so each counts under its own group."""
     with serve(tmp_path_factory.mktemp("server")) as running:
         yield running
         assert "Traceback" not in running.log.read_text()

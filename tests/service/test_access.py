@@ -1,9 +1,12 @@
-import socket
+import subprocess
 
 import httpx
 import pytest
 
-from harness.servers import BIN, running, serve, wait_for
+from evenhand.client import Client, ClientError
+from evenhand.core.local_tokens import local_token, stored_tokens
+from harness.nginx import nginx
+from harness.servers import BIN, environment, running, serve, wait_for
 
 WRITES = ["/feedback", "/events", "/reference/adopt", "/reference/revert"]
 OPEN = ["/", "/livez", "/readyz", "/docs.json", "/metrics", "/model"]
@@ -49,19 +52,49 @@ def test_groups_reach_neither_open_metrics_nor_the_log(guarded, face):
     assert "oncology" not in bare + guarded.log.read_text()
 
 
-@pytest.mark.parametrize(
-    "header", [{"X_Forwarded_For": "203.0.113.9"}, {"Via": "1.1 gate"}, {"Host": "api.example"}]
-)
-def test_an_open_server_is_closed_to_a_proxys_clients(server, header):
-    assert status(server, "/status") == 200
-    assert status(server, "/status", **header) == status(server, "/feedback", **header) == 403
-    assert status(server, "/predict", **header) not in (401, 403)
+def test_being_local_opens_nothing(server):
+    for path in (*WRITES, "/status", "/reference", "/feedback/export"):
+        assert status(server, path) == status(server, path, "guess") == 401
+        assert status(server, path, server.token) not in (401, 403)
+    assert status(server, "/predict") not in (401, 403)
 
 
-def test_an_open_server_is_closed_to_a_proxy_that_adds_no_header(server):
-    with socket.create_connection(("127.0.0.1", server.http.base_url.port)) as connection:
-        connection.sendall(b"GET /status HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
-        assert connection.recv(100).startswith(b"HTTP/1.1 403")
+def test_nginx_passes_on_no_access(server, tmp_path, face):
+    with nginx(tmp_path, f"proxy_pass {server.url}; proxy_http_version 1.1;") as url:
+        assert httpx.post(f"{url}/predict", content=face).is_success
+        assert httpx.get(f"{url}/feedback/export").status_code == 401
+        assert httpx.post(f"{url}/reference/adopt", json={"force": True}).status_code == 401
+        with Client(url) as client, pytest.raises(ClientError, match="token"):
+            client.status()
+
+
+def test_the_owner_needs_no_setting(tmp_path):
+    state = tmp_path / "elsewhere"
+    with serve(tmp_path, workers=1, options=["--state", state]) as server:
+        token, read_token = ((state / name).read_text().strip() for name in ("token", "read-token"))
+        assert (state / "token").stat().st_mode & 0o777 == 0o600
+        wait_for(lambda: f"{server.url}/#token={token}" in server.log.read_text())
+        assert [status(server, path, read_token) for path in ("/status", "/feedback")] == [200, 403]
+        with Client(server.url) as client:
+            assert client.status().models
+        command = [BIN / "evenhand", "feedback", "export", tmp_path / "a.csv", "--url", server.url]
+        subprocess.run(command, env=environment(tmp_path), check=True)
+        port = server.http.base_url.port
+        assert local_token("localhost", port) == token
+        assert local_token("example.org", port) is None
+    assert local_token("127.0.0.1", port) is None, "another program may have the port now"
+
+
+def test_secrets_come_from_files_and_two_tokens_overlap(tmp_path):
+    stored, _ = stored_tokens(tmp_path / "state")
+    (tmp_path / "new").write_text("new\n")
+    env = {"EVENHAND_TOKEN_FILE": "new", "EVENHAND_PREVIOUS_TOKEN": "old"}
+    env |= {"EVENHAND_READ_TOKEN": "r2", "EVENHAND_PREVIOUS_READ_TOKEN": "r1"}
+    with serve(tmp_path, workers=1, env=env) as server:
+        found = [status(server, "/feedback/export", t) for t in ("new", "old", "r1", "r2", stored)]
+        assert found == [200, 200, 403, 403, 401]
+        wait_for(lambda: "status page" in server.log.read_text())
+        assert "#token" not in server.log.read_text()
 
 
 @pytest.mark.parametrize("path", ["/predict", "/feedback"])
@@ -80,7 +113,7 @@ def test_plain_bentoml_serve_keeps_closed_what_needs_a_token(tmp_path, request, 
     with running([BIN / "bentoml", "serve"], tmp_path, cwd=request.config.rootpath) as server:
         assert server.http.post("/predict", content=face).is_success
         for path in (*WRITES, "/status", "/reference", "/feedback/export"):
-            assert status(server, path) == status(server, path, "guess") == 403
-        assert "EVENHAND_TOKEN" in server.http.post("/feedback").json()["error"]["message"]
-        wait_for(lambda: server.total("evenhand_predictions_total") == 1)
-        assert server.total("evenhand_group_predictions_total") == 0
+            assert status(server, path) == status(server, path, "guess") == 401
+        assert "state folder" in httpx.post(f"{server.url}/feedback").json()["error"]["message"]
+        wait_for(lambda: server.total("evenhand_group_predictions_total"))
+        assert "evenhand_group_predictions_total{" not in httpx.get(f"{server.url}/metrics").text

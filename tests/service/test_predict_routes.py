@@ -137,7 +137,7 @@ def test_a_blank_frame_is_classified_but_marked(server):
 
 
 def test_bentomls_own_client_works(server, face, expected):
-    with bentoml.SyncHTTPClient(server.url) as client:
+    with bentoml.SyncHTTPClient(server.url, token=server.token) as client:
         answer = client.predict(SAMPLE, groups={"client": "bento"}, input_id="by/bento.png")
         assert answer["scores"] == expected(face)
         assert len(client.predict_batch([SAMPLE, SAMPLE])["predictions"]) == 2

@@ -12,7 +12,7 @@ from evenhand.cli.remote import connected, url_option
 def command() -> None:
     """Send true labels to a running server, or export them for training.
 
-    Both need EVENHAND_TOKEN, if the server has one.
+    Both need EVENHAND_TOKEN, unless the server is your own on this machine and has made its token.
 
     \b
     Examples:

@@ -34,13 +34,17 @@ def command(
     \b
     Examples:
       evenhand monitor --reference validation.csv --name spam:7
-      curl --data-binary @today.csv http://127.0.0.1:3000/events
+      curl -H "Authorization: Bearer $(cat ~/.local/state/evenhand/token)" \\
+        --data-binary @today.csv http://127.0.0.1:3000/events
     """
     from evenhand.core.log_format import LogFormat, columns_by_role
+    from evenhand.core.settings import load_settings
     from evenhand.service.bento.launch import serve_monitor
+    from evenhand.service.bento.welcome import page_link
 
     def announce(url: str) -> None:
-        click.echo(f"Monitoring. Send predictions to {url}/events, and watch {url}/")
+        link = page_link(url, load_settings(**settings))
+        click.echo(f"Monitoring. Send predictions to {url}/events, and watch {link}")
 
     serve_monitor(
         reference,

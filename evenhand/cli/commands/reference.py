@@ -15,8 +15,8 @@ def command() -> None:
     """Show or change what a running server compares its traffic with.
 
     A new site's camera and crowd never match the data that a model was validated on. Once you
-    have checked that its traffic is healthy, adopt that. A change needs EVENHAND_TOKEN, if the
-    server has one.
+    have checked that its traffic is healthy, adopt that. A change needs EVENHAND_TOKEN, unless
+    the server is your own on this machine and has made its token.
 
     \b
     Examples:

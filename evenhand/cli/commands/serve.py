@@ -22,10 +22,11 @@ def command(model: str, host: str, port: int, **settings: Any) -> None:
       evenhand serve spam --positive spam --threshold 0.8
       EVENHAND_TOKEN=secret evenhand serve pets --host 0.0.0.0
     """
+    from evenhand.core.settings import load_settings
     from evenhand.service.bento.launch import serve_model
     from evenhand.service.bento.welcome import welcome
 
     def announce(url: str) -> None:
-        click.echo(welcome(url))
+        click.echo(welcome(url, load_settings(**settings)))
 
     serve_model(model, host=host, port=port, announce=announce, **settings)
