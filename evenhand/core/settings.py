@@ -64,6 +64,8 @@ class Settings(BaseSettings):
     series_budget: int = Field(
         10_000, ge=100, description="Past this many series, group series lose their `class`."
     )
+    json_logs: bool = Field(False, description="Write each line of the log as a JSON object.")
+    access_log: bool = Field(False, description="Log every request.")
 
     @property
     def outcomes(self) -> Outcomes:
