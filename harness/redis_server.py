@@ -13,8 +13,8 @@ from harness.servers import free_port, wait_for
 class RedisServer:
     """A Redis process that keeps its port and its append-only file across restarts."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, *options):
+        self.folder, self._options = folder, options
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url)
@@ -30,7 +30,7 @@ class RedisServer:
         self.folder.mkdir(parents=True, exist_ok=True)
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes"]
         self.process = subprocess.Popen(
-            [installed("redis-server"), *options, "--save", ""],
+            [installed("redis-server"), *options, "--save", "", *self._options],
             cwd=self.folder,
             stdout=subprocess.DEVNULL,
         )

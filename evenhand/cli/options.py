@@ -131,14 +131,17 @@ def _in_a_folder(file: Path | None) -> Path | None:
     return file
 
 
+state_option = click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Folder of the ledger and the tokens.  [default: ~/.local/state/evenhand]",
+)
+
+
 def server_options[Command: Callable[..., Any]](command: Command) -> Command:
     """`--host`, `--port` and `--state`."""
-    command = click.option(
-        "--state",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Folder of the ledger and the tokens.  [default: ~/.local/state/evenhand]",
-    )(command)
+    command = state_option(command)
     command = click.option(
         "--port", type=click.IntRange(0, 65535), default=3000, show_default=True
     )(command)

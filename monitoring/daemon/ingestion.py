@@ -1,9 +1,7 @@
 """Ingestion of journal frames into the ledger."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -20,14 +18,13 @@ from evenhand.monitoring.daemon.version_registry import VersionRegistry
 from evenhand.monitoring.daemon.version_state import VersionState
 from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.announcement import Announcement
+from evenhand.monitoring.ledger.clock import STEP_SECONDS
 from evenhand.monitoring.ledger.frames import Frame
 from evenhand.monitoring.ledger.ids import event_keys, input_keys, namespaced_keys
 from evenhand.monitoring.ledger.journal_reader import JournalSlice
 from evenhand.monitoring.ledger.label_store import ReceivedLabel
 from evenhand.monitoring.ledger.rows import EVENT_ID, INPUT_ID, LedgerRows, unpack_events
 from evenhand.monitoring.ledger.store import RETRY_SECONDS, LedgerStore
-
-logger = logging.getLogger("evenhand")
 
 type FrameRun = list[Frame]
 """Frames of one journal, kind and model, whose addresses follow one another."""
@@ -48,7 +45,6 @@ class Ingester:
         self._store = store
         self._versions = versions
         self._joiner = joiner
-        self._unknown_versions: set[int] = set()
 
     def ingest(self, slices: Sequence[JournalSlice], now: float) -> bool:
         """Apply announcements, then predictions, then labels. False if all were heartbeats."""
@@ -57,7 +53,7 @@ class Ingester:
         for run in _runs(slices):
             if run[0].kind in (frames.PREDICTIONS, frames.EVENTS):
                 runs[run[0].model].append(run)
-            else:
+            elif run[0].kind != frames.DAMAGED:
                 others += run
         others.sort(key=attrgetter("time"))
         sent: list[ReceivedLabel] = []
@@ -69,9 +65,10 @@ class Ingester:
             if version := self._versions.get(key):
                 with isolate_faults("storing predictions", version.count_failure):
                     labels += self._store_rows(version, own, now)
-            elif key not in self._unknown_versions:
-                self._unknown_versions.add(key)
-                logger.warning("Skipping a version's predictions until it is announced again")
+            else:
+                rows = sum(frame.rows for run in own for frame in run)
+                cause = "their version is unknown until it is announced again"
+                self._store.losses.count("damaged_journal", rows, cause)
         with isolate_faults("joining labels"):
             self._joiner.join(labels + sent)
         return bool(runs) or any(frame.kind != frames.HEARTBEAT for frame in others)
@@ -147,17 +144,16 @@ class Ingester:
 def _runs(slices: Sequence[JournalSlice]) -> Iterator[FrameRun]:
     latest: dict[str, FrameRun] = {}
     for piece in slices:
-        for (kind, model), group in groupby(piece.frames, attrgetter("kind", "model")):
+        for frame in piece.frames:
             run = latest.setdefault(piece.writer, [])
-            following = list(group)
-            if run and (kind, model, following[0].address) != (
-                run[-1].kind,
-                run[-1].model,
-                run[-1].address + run[-1].rows,
+            if run and (
+                frame.address != run[-1].address + run[-1].rows
+                or frame.kind != run[-1].kind
+                or frame.model != run[-1].model
             ):
                 yield run
                 run = latest[piece.writer] = []
-            run += following
+            run.append(frame)
     yield from latest.values()
 
 
@@ -181,6 +177,8 @@ def _unpack(run: FrameRun, classes: tuple[str, ...], now: float) -> _UnpackedRun
             for address, code in enumerate(codes.tolist(), frame.address)
             if code != MISSING
         ]
+    if max(frame.time for frame in run) > now + STEP_SECONDS:  # the writer's clock was ahead
+        rows.table["time"] = np.minimum(rows.table["time"], now)
     rows.assign_addresses(first=run[0].address)
     return _UnpackedRun(rows, labels, ends)
 

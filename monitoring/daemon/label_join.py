@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
@@ -14,9 +14,9 @@ from evenhand.monitoring.daemon.version_state import VersionState
 from evenhand.monitoring.ledger.group_encoding import fill_groups, overlay_groups
 from evenhand.monitoring.ledger.ids import namespaced_keys
 from evenhand.monitoring.ledger.label_store import JoinedLabel, ReceivedLabel
-from evenhand.monitoring.ledger.rows import GROUPS, INPUT_ID, LedgerRows, row_type
+from evenhand.monitoring.ledger.rows import ERASED, GROUPS, INPUT_ID, LedgerRows, row_type
 from evenhand.monitoring.ledger.store import LedgerStore
-from evenhand.monitoring.ledger.transport import ABSENT, EXPIRED
+from evenhand.monitoring.ledger.transport import ABSENT, EXPIRED, LOST
 
 LABELS_PER_BATCH = 20_000
 
@@ -28,17 +28,29 @@ class LabelJoiner:
         self._store = store
         self._versions = versions
 
-    def look_up(self, keys: Sequence[int]) -> list[int]:
-        """For each key, the first-ranked version that can take its label, `ABSENT` or `EXPIRED`."""
-        found, models, now = self._find(keys), [], time.time()
+    def look_up(self, targets: Sequence[int], *, all_read: bool = False) -> list[int]:
+        """For each target, the first-ranked version that can take its label, or why none can.
+
+        `all_read` says that no prediction that has been given an id is still on its way.
+        """
+        found, models, now = self._find([key for key in targets if key < 0]), [], time.time()
         oldest = now - self._store.horizon(now)
-        for key in keys:
-            model = EXPIRED if key in found else ABSENT
-            for candidate, address in found.get(key, ()):
+        held = {
+            address: EXPIRED if original == ERASED else model
+            for model, rows in self._fetch([at for at in targets if at > 0]).items()
+            for address, original in rows.table[["address", "original"]].tolist()
+        }
+        for target in targets:
+            model = EXPIRED if target in found else ABSENT
+            if target > 0:
+                model = held.get(target, LOST if all_read else ABSENT)
+            for candidate, address in found.get(target, ()):
                 if (self._store.chunks.arrival_time(address) or 0) > oldest:
                     model = candidate
                     break
             models.append(model)
+        lost = models.count(LOST)
+        self._store.losses.count("missing_prediction", lost, "labels came for missing predictions")
         return models
 
     def join(self, labels: Sequence[ReceivedLabel]) -> None:
@@ -59,6 +71,10 @@ class LabelJoiner:
                     found[key].append((version.model.key, address))
         return dict(found)
 
+    def _fetch(self, addresses: Iterable[int]) -> dict[int, LedgerRows]:
+        types = {v.model.key: row_type(len(v.model.classes)) for v in self._versions}
+        return self._store.chunks.fetch(addresses, row_types=types)
+
     def _join(self, labels: Sequence[ReceivedLabel]) -> None:
         found = self._find([label.target for label in labels if label.target < 0])
         addressed = [
@@ -67,18 +83,15 @@ class LabelJoiner:
             for _, address in found.get(label.target, [(0, label.target)])
             if address > 0
         ]
-        types = {
-            version.model.key: row_type(len(version.model.classes)) for version in self._versions
-        }
         joined_targets: set[int] = set()
-        by_model = self._store.chunks.fetch([at for at, _ in addressed], row_types=types)
+        by_model = self._fetch([at for at, _ in addressed])
         for key, rows in by_model.items():
             # A duplicate's label belongs to its original, which may itself be a duplicate.
             counted = {address: address for address in rows.table["address"].tolist()}
             while (duplicates := rows.table[rows.table["original"] != 0]).size:
                 moved = dict(duplicates[["address", "original"]].tolist())
                 counted = {address: moved.get(at, at) for address, at in counted.items()}
-                fetched = self._store.chunks.fetch(counted.values(), row_types=types)
+                fetched = self._fetch(counted.values())
                 rows = fetched.get(key) or rows[:0]
             own = [(counted[at], label) for at, label in addressed if at in counted]
             joined_targets.update(label.target for _, label in own)

@@ -18,6 +18,14 @@ SILENT_GAPS = 20
 SPACING_ROWS = 16
 MAX_RETRIED_IDS = 256
 
+_TIMES = (
+    "announced",
+    "last_prediction",
+    "last_row_time",
+    "last_served",
+    "last_in_order",
+    "history_after",
+)
 _STORED_NAMES = {
     "fallback_reference": "borrowed",
     "epoch": "era",
@@ -132,3 +140,12 @@ class Lifecycle:
 
     def start_epoch(self, time: float) -> None:
         self.epoch = time
+
+    def rewind(self, now: float) -> None:
+        """Set every time that is in the future to `now`. The epoch is only a name, and stays."""
+        for name in _TIMES:
+            if (getattr(self, name) or 0) > now:
+                setattr(self, name, now)
+        self.heartbeats = {server: min(at, now) for server, at in self.heartbeats.items()}
+        self.collapses = [[min(at, now) for at in span] for span in self.collapses]
+        self.row_spacing = 0.0

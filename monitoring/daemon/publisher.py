@@ -9,6 +9,7 @@ from typing import NamedTuple
 from evenhand.core.schemas.status import ModelStatus
 from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon import series
+from evenhand.monitoring.daemon.alert_log import AlertLog
 from evenhand.monitoring.daemon.exported_groups import ExportedGroups, exported_groups
 from evenhand.monitoring.daemon.lifecycle import SERVER_SECONDS
 from evenhand.monitoring.daemon.overall_status import as_replaced, overall_status
@@ -21,7 +22,7 @@ from evenhand.monitoring.ledger.journal_reader import JournalSlice
 from evenhand.monitoring.ledger.snapshot import STALE_SECONDS, Snapshot, SnapshotFile, VersionSeries
 from evenhand.monitoring.ledger.store import LedgerStore
 from evenhand.monitoring.ledger.transport import Consumer
-from evenhand.monitoring.prometheus.exposition import MetricSamples
+from evenhand.monitoring.prometheus.exposition import MetricSamples, label
 
 logger = logging.getLogger("evenhand")
 
@@ -66,6 +67,7 @@ class SnapshotPublisher:
         self._rendered: dict[int, _RenderedSeries] = {}
         self._published = self._interval = self._lag = 0.0
         self._failing = False
+        self._alert_log = AlertLog()
         self._published_cursors = SnapshotFile(folder.snapshot).read().uncommitted_cursors
         self._recovery_ends = time.monotonic() + RECOVERY_SECONDS
         for draft in folder.path.glob(f"{folder.snapshot.name}.*.draft"):
@@ -90,11 +92,8 @@ class SnapshotPublisher:
         if behind and (last or time.monotonic() < self._recovery_ends):
             return
         self._published, started = time.monotonic(), time.process_time()
-        if self._consumer.is_leader:
-            snapshot = self._build_snapshot(time.time())
-            self._consumer.publish(lambda: copy.replace(snapshot, series=[]).to_json())
-        else:
-            snapshot = Snapshot(updated=time.time(), standby=True)
+        snapshot = self._build_snapshot(time.time())
+        self._consumer.publish(lambda: copy.replace(snapshot, series=[]).to_json())
         try:
             write_atomically(self._file, snapshot.to_json())
             self._failing = False
@@ -136,6 +135,7 @@ class SnapshotPublisher:
             if detail
         }
         statuses[active:] = map(as_replaced, statuses[active:])
+        self._alert_log.update(statuses)
         horizon = self._store.horizon(now)
         status = overall_status(statuses, updated=now, lag_seconds=lag, horizon_seconds=horizon)
         gauges = {
@@ -203,6 +203,8 @@ class SnapshotPublisher:
         samples = MetricSamples(version.model)
         for family, value in gauges.items():
             samples.add(family, value)
+        for reason, records in self._store.losses.counts.items():
+            samples.add("ledger_losses_total", records, label("reason", reason))
         samples.add("series_detail", int(detail))
         states = [
             (one.alert, one.attribute, one.group, one.state)

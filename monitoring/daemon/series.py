@@ -74,7 +74,7 @@ def series_counts(version: VersionState, status: ModelStatus, groups: ExportedGr
     classes, count = len(version.codes), sum(map(len, groups.values()))
     states = exported_states(status, groups)
     on_groups = [state.state for state in states if state.attribute]
-    whole = 8 * classes + 43 + 4 * (len(states) - len(on_groups))
+    whole = 8 * classes + 46 + 4 * (len(states) - len(on_groups))
     each = 11 + 4 * bool(status.figures.outcomes.selected)
     plain = whole + each * count + 6 * len(groups) + len(on_groups)
     return [0, whole + on_groups.count("firing"), plain, plain + count * (5 * classes - 3)]

@@ -1,7 +1,8 @@
 """The registry of the model versions that the monitor knows."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 
 import numpy as np
 import orjson
@@ -11,8 +12,14 @@ from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon.faults import isolate_faults
 from evenhand.monitoring.daemon.lifecycle import TRAFFIC_SECONDS, Lifecycle
 from evenhand.monitoring.daemon.version_state import ReferenceData, VersionState
-from evenhand.monitoring.ledger.announcement import Announcement, decode_version, encode_version
+from evenhand.monitoring.ledger.announcement import (
+    Announcement,
+    anonymised,
+    decode_version,
+    encode_version,
+)
 from evenhand.monitoring.ledger.arrays import pack_log, unpack_arrays, unpack_log
+from evenhand.monitoring.ledger.losses import Losses
 from evenhand.monitoring.ledger.store import DAY, GRACE_SECONDS
 
 MAX_ADOPTIONS = 8
@@ -22,7 +29,7 @@ MAX_ADOPTIONS = 8
 class VersionRegistry:
     """Loads, ranks and saves every version's state, and stores its references."""
 
-    def __init__(self, database: sqlite3.Connection, settings: Settings) -> None:
+    def __init__(self, database: sqlite3.Connection, settings: Settings, losses: Losses) -> None:
         self._database = database
         self._settings = settings
         self._states: dict[int, VersionState] = {}
@@ -30,7 +37,8 @@ class VersionRegistry:
             "SELECT key, description, life, tallies, statistics FROM models"
             " JOIN lives ON lives.model = key JOIN watches ON watches.model = key"
         ).fetchall():
-            with isolate_faults("loading a version"):
+            lost = partial(losses.count, "damaged_ledger", 1, "a version's saved state is damaged")
+            with isolate_faults("loading a version", lost):
                 self._states[key] = VersionState(
                     decode_version(orjson.loads(description)),
                     self._load_reference(key),
@@ -119,6 +127,16 @@ class VersionRegistry:
     def revert(self, version: VersionState) -> None:
         self._drop_adoptions(version, "LIMIT 1")
         version.set_reference(self._load_reference(version.model.key))
+
+    def forget_subjects(self, subjects: Collection[int]) -> None:
+        """Unlink these subjects from the rows that statistics and adopted references hold."""
+        for version in self if subjects else ():
+            version.forget_subjects(subjects)
+        for id_, packed in self._database.execute("SELECT id, reference FROM adoptions").fetchall():
+            unlinked = pack_log(anonymised(unpack_log(packed)))
+            self._database.execute(
+                "UPDATE adoptions SET reference = ? WHERE id = ?", (unlinked, id_)
+            )
 
     def save(self, now: float) -> None:
         """Save each version. All but the latest are deleted once their predictions have expired."""

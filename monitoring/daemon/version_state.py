@@ -1,8 +1,9 @@
 """The monitor's in-memory state for one model version."""
 
+import secrets
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from evenhand.monitoring.detection.arrays import Floats
 from evenhand.monitoring.detection.cadence import MAX_DELAY_SECONDS, STALE_SECONDS
 from evenhand.monitoring.detection.monitor import ModelMonitor
 from evenhand.monitoring.ledger.arrays import pack_arrays, unpack_arrays
+from evenhand.monitoring.ledger.clock import STEP_SECONDS
 from evenhand.monitoring.ledger.rows import LedgerRows
 
 IDLE_STATUS_SECONDS = 10.0
@@ -71,6 +73,8 @@ class VersionState:
         self._queued_retractions: list[PredictionLog] = []
         self._left_out: Counter[LeftOutReason] = Counter()
         self._outage = ""
+        self._before_jump: bytes | None = None
+        """The statistics as they were when the clock jumped ahead."""
         monitor = None
         if saved:
             with self._isolate_faults("restoring the statistics, which are reset"):
@@ -106,8 +110,39 @@ class VersionState:
         """Reset the statistics to compare with this reference. The counters go on."""
         self.flush()
         self._monitor = self._new_monitor(reference)
-        self.reference, self._status = reference, None
+        self.reference, self._status, self._before_jump = reference, None, None
         self.lifecycle.start_epoch(time.time())
+        self._mark_changed()
+
+    def remember_statistics(self) -> None:
+        """Keep them as they are now, in case the clock that has just jumped ahead comes back."""
+        self.flush()
+        self._before_jump = pack_arrays(self._monitor.state())
+
+    def rewind(self, now: float) -> None:
+        """Take times in the future out of the statistics, to which all later rows would be late."""
+        self.flush()
+        if self.lifecycle.last_row_time > now + STEP_SECONDS:
+            rows = self._monitor.status().coverage.rows
+            self._monitor = self._new_monitor(self.reference, self._before_jump)
+            if self._before_jump is None:
+                self.lifecycle.start_epoch(now)
+            else:
+                self.leave_out({"backfilled": rows - self._monitor.status().coverage.rows})
+        self.lifecycle.rewind(now)
+        self._before_jump, self._status_due = None, 0.0
+        self._mark_changed()
+
+    def forget_subjects(self, subjects: Collection[int]) -> None:
+        """Give the recent rows of these subjects a random one each."""
+        self.flush()
+        state = self._monitor.state()
+        for name in [name for name in state if name.endswith(".subject")]:
+            for subject in map(np.uint64, subjects):
+                other = np.uint64(secrets.randbits(64))
+                state[name] = np.where(state[name] == subject, other, state[name])
+        self._monitor = self._new_monitor(self.reference, pack_arrays(state))
+        self._before_jump = None
         self._mark_changed()
 
     def to_log(self, rows: LedgerRows) -> PredictionLog:

@@ -23,12 +23,7 @@ class Announcement:
 
     @classmethod
     def of(cls, model: ModelVersion, reference: PredictionLog) -> Self:
-        """Subjects are replaced by plain numbers, since a log hashes their names without a key."""
-        if (subjects := reference.subject) is not None:
-            _, first, places = np.unique(subjects, return_index=True, return_inverse=True)
-            numbers = np.where(subjects == 0, 0, first[places] + 1).astype(np.uint64)
-            reference = replace(reference, subject=numbers)
-        return cls(model, pack_log(reference))
+        return cls(model, pack_log(anonymised(reference)))
 
     def pack(self) -> tuple[bytes, bytes]:
         return self.reference, orjson.dumps([encode_version(self.model), self.fallback_reference])
@@ -37,6 +32,14 @@ class Announcement:
     def unpack(cls, binary: bytes, text: bytes) -> Self:
         model, fallback_reference = orjson.loads(text)
         return cls(decode_version(model), binary, fallback_reference)
+
+
+def anonymised(log: PredictionLog) -> PredictionLog:
+    """The log with plain numbers for subjects, as their hashes could be matched to names."""
+    if (subjects := log.subject) is None:
+        return log
+    _, first, places = np.unique(subjects, return_index=True, return_inverse=True)
+    return replace(log, subject=np.where(subjects == 0, 0, first[places] + 1).astype(np.uint64))
 
 
 def encode_version(model: ModelVersion) -> list[Any]:

@@ -1,17 +1,24 @@
 """The storage of predictions in SQLite."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from evenhand.core.model_version import ModelVersion
-from evenhand.monitoring.ledger.rows import LedgerRows, unpack_texts
+from evenhand.monitoring.ledger.checksums import corrected
+from evenhand.monitoring.ledger.losses import Losses
+from evenhand.monitoring.ledger.rows import LedgerRows, row_type, unpack_texts
 
 CHUNK_ROWS = 128
 CHUNK_BYTES = 32 << 10
 """Larger chunks are cheaper to write; smaller ones are cheaper to read for a single label."""
+CONTENT = "count, numbers, texts"
 _HOLDING = "first = (SELECT max(first) FROM chunks WHERE first <= ?1) AND first + count > ?1"
+
+type Texts = list[list[str | None]]
 
 
 class ChunkStore:
@@ -20,8 +27,10 @@ class ChunkStore:
     A row is found by its address, so no index of rows is needed.
     """
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, losses: Losses) -> None:
+        self._database, self._losses = database, losses
+        self.count = int(database.execute("SELECT total(count) FROM chunks").fetchone()[0])
+        """The predictions that are held."""
 
     def add(self, model: int, rows: LedgerRows, *, arrived: float) -> None:
         """Store rows whose addresses follow one another."""
@@ -36,12 +45,14 @@ class ChunkStore:
             strict=True,
         ):
             chunk = rows[start : start + size]
-            records.append((first, len(chunk), model, arrived, earliest, latest, *chunk.pack()))
+            records.append((first, len(chunk), model, arrived, earliest, latest, *_packed(chunk)))
         self._database.executemany(
-            "INSERT INTO chunks (first, count, model, arrived, earliest, latest, numbers, texts)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO chunks"
+            " (first, count, model, arrived, earliest, latest, numbers, texts, checksum)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             records,
         )
+        self.count += len(rows)
 
     def fetch(
         self, addresses: Iterable[int], *, row_types: dict[int, np.dtype[np.void]]
@@ -51,14 +62,11 @@ class ChunkStore:
         first = count = 0
         for address in sorted(set(addresses)):
             if not first <= address < first + count:
-                record = self._database.execute(
-                    f"SELECT first, count, model, texts, numbers FROM chunks WHERE {_HOLDING}",
-                    (address,),
-                ).fetchone()
+                record = self._select(_HOLDING, address)
                 if record is None or record[2] not in row_types:
                     continue
-                first, count, model, packed, numbers = record
-                size, (groups, inputs, events) = len(numbers) // count, unpack_texts(packed)
+                first, count, model, numbers, (groups, inputs, events) = record
+                size = len(numbers) // count
                 table, texts = found.setdefault(model, ([], []))
             row = address - first
             table.append(numbers[row * size : (row + 1) * size])
@@ -81,13 +89,39 @@ class ChunkStore:
         kept = len(listed) if total <= limit else max(1, len(listed) * limit // total)
         parts = [LedgerRows.blank(0, classes=len(model.classes))]
         for place in np.linspace(0, len(listed) - 1, kept).round().astype(int).tolist():
-            packed = self._database.execute(
-                "SELECT numbers, texts FROM chunks WHERE id = ?", (listed[place][0],)
-            ).fetchone()
-            parts.append(LedgerRows.unpack(*packed, classes=len(model.classes)))
+            if chunk := self.read(listed[place][0]):
+                parts.append(chunk)
         rows = LedgerRows.concatenate(parts)
         rows = rows[np.argsort(rows.table["time"], kind="stable")]
         return rows[(rows.table["time"] >= since) & (rows.table["time"] <= until)]
+
+    def ids(self, *, after: int, limit: int) -> list[int]:
+        query = "SELECT id FROM chunks WHERE id > ? ORDER BY id LIMIT ?"
+        return [id_ for (id_,) in self._database.execute(query, (after, limit))]
+
+    def read(self, id_: int) -> LedgerRows | None:
+        if (record := self._select("id = ?", id_)) is None:
+            return None
+        _, count, _, numbers, texts = record
+        table = np.frombuffer(numbers, row_type(_classes(numbers, count))).copy()
+        return LedgerRows(table, np.array(texts, object).T)
+
+    def replace(self, id_: int, rows: LedgerRows) -> None:
+        query = "UPDATE chunks SET numbers = ?, texts = ?, checksum = ? WHERE id = ?"
+        self._database.execute(query, (*_packed(rows), id_))
+
+    def _select(self, where: str, value: int) -> tuple[int, int, int, bytes, Texts] | None:
+        """A chunk's first address, count, model and content. A damaged one is dropped."""
+        query = f"SELECT id, first, model, {CONTENT}, checksum FROM chunks WHERE {where}"
+        if (record := self._database.execute(query, (value,)).fetchone()) is None:
+            return None
+        id_, first, model, count, *stored = record
+        if content := verified(count, *stored):
+            return first, count, model, *content
+        self._database.execute("DELETE FROM chunks WHERE id = ?", (id_,))
+        self.count -= count
+        self._losses.count("damaged_ledger", count, "a chunk of predictions fails its checksum")
+        return None
 
     def arrival_time(self, address: int) -> float | None:
         return self._arrival(_HOLDING, address)
@@ -108,4 +142,26 @@ class ChunkStore:
             "SELECT id, first, count FROM chunks ORDER BY id LIMIT 1"
         ).fetchone()
         self._database.execute("DELETE FROM chunks WHERE id = ?", (id_,))
+        self.count -= count
         return range(first, first + count)
+
+
+def verified(count: int, numbers: bytes, texts: bytes, checksum: Any) -> tuple[bytes, Texts] | None:
+    """A chunk's `CONTENT` as it was written, with its texts unpacked; None if that is lost."""
+    try:
+        if checksum is not None:
+            whole = corrected(numbers + texts, checksum) or b""
+            numbers, texts = whole[: len(numbers)], whole[len(numbers) :]
+        columns = unpack_texts(texts)
+    except zlib.error, ValueError, TypeError:
+        return None
+    return (numbers, columns) if len(columns[0]) == count else None
+
+
+def _packed(rows: LedgerRows) -> tuple[bytes, bytes, int]:
+    numbers, texts = rows.pack()
+    return numbers, texts, zlib.crc32(texts, zlib.crc32(numbers))
+
+
+def _classes(numbers: bytes, count: int) -> int:
+    return (len(numbers) // count - row_type(1).itemsize) // 4 + 1

@@ -1,16 +1,25 @@
 """The state folder, and the file locks and atomic writes used in it."""
 
 import fcntl
+import logging
 import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from zlib import crc32
 
 from evenhand.core.errors import BadInput
+from evenhand.core.local_tokens import READ_TOKEN_FILE, TOKEN_FILE
 from evenhand.core.settings import Settings
 
+logger = logging.getLogger("evenhand")
+
+SECRET_BYTES = 32
+KEPT_FILES = ("format", "secret", "secret.copy", "ring", "owners", TOKEN_FILE, READ_TOKEN_FILE)
+"""The small files that are written once, and that a restored folder cannot do without."""
 FORMAT = 1
 """The version of the format of every file in the folder, and of every entry in Redis."""
 
@@ -39,15 +48,74 @@ class StateFolder:
         self.snapshot = self.path / "snapshot.json"
         self.mirror = self.path / "mirror.json"
         """A copy of the snapshot that a monitor elsewhere put in Redis."""
+        self.rotation = self.path / "rotate"
+        """While this exists, workers finish their journals' segments at once."""
+        self._kept: dict[Path, bytes] = {}
+        self._folders = dict.fromkeys(
+            (root.parent,) * root.name.startswith("model-") + (root, self.path)
+        )
         with using(root):
             for folder in (root, self.path, self.journals):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             found = create_once(self.path / "format", lambda: b"%d\n" % FORMAT)
             require_format(found, of=f"the state folder {root}")
-            self.secret = create_once(self.path / "secret", lambda: secrets.token_bytes(32))
+            self.secret = _secret(self.path)
+            self.put_back()
+
+    def put_back(self) -> None:
+        """Remember the `KEPT_FILES`, and restore the folder with them if it has been deleted."""
+        if self._kept and not ((self.path / "format").exists() and self.journals.exists()):
+            logger.error("The state folder was deleted while in use, and is being put back")
+            for folder in (*self._folders, self.journals):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for path, content in reversed(self._kept.items()):
+                create_once(path, partial(bytes, content))
+        for path in (folder / name for folder in self._folders for name in KEPT_FILES):
+            with suppress(FileNotFoundError):
+                self._kept[path] = path.read_bytes()
 
     def open_lock(self, name: str) -> int:
         return open_lock(self.path, name)
+
+
+def read_secret(folder: Path) -> bytes | None:
+    """The secret from its copy, which has a checksum, or else from its own file."""
+    with suppress(FileNotFoundError):
+        copy = (folder / "secret.copy").read_bytes()
+        if copy == _with_checksum(copy[:SECRET_BYTES]) and len(copy) > SECRET_BYTES:
+            return copy[:SECRET_BYTES]
+    with suppress(FileNotFoundError):
+        if len(secret := (folder / "secret").read_bytes()) == SECRET_BYTES:
+            return secret
+    return None
+
+
+def _secret(folder: Path) -> bytes:
+    """Make the secret if there is none, and mend either of its files from the other."""
+    stored = create_once(folder / "secret", lambda: read_secret(folder) or _new_secret(folder))
+    if (secret := read_secret(folder)) is None:
+        raise BadInput(
+            f"{folder / 'secret'} is damaged. Restore it from a backup; or delete it, and then"
+            " earlier predictions can be labelled only by their input ids"
+        )
+    if stored != secret:
+        logger.error("The file `secret` was damaged, and has been restored from its copy")
+        write_atomically(folder / "secret", secret, sync=True)
+    with suppress(OSError):  # a full disk must not stop the server
+        copy = folder / "secret.copy"
+        if create_once(copy, lambda: _with_checksum(secret)) != _with_checksum(secret):
+            write_atomically(copy, _with_checksum(secret), sync=True)
+    return secret
+
+
+def _new_secret(folder: Path) -> bytes:
+    if (folder / "ledger.sqlite").exists():
+        logger.error("The file `secret` is gone, so earlier predictions' ids are now unknown")
+    return secrets.token_bytes(SECRET_BYTES)
+
+
+def _with_checksum(content: bytes) -> bytes:
+    return content + crc32(content).to_bytes(4)
 
 
 @contextmanager

@@ -1,9 +1,14 @@
-"""The binary format of a journal: frames, each with a length and a checksum to detect tearing."""
+"""The binary format of a journal: frames, each with a length and a checksum to detect damage."""
 
+import re
 import struct
 from typing import Final, NamedTuple
 from zlib import crc32
 
+from evenhand.monitoring.ledger.checksums import corrected
+
+DAMAGED: Final = 0
+"""Never written. A reader gives it in place of bytes that hold no sound frame."""
 PREDICTIONS: Final = 1
 """Float32 scores, any int32 classes, and a flat JSON list: groups, input id, subject, usable."""
 EVENTS: Final = 2
@@ -20,6 +25,8 @@ LEFT_OUT: Final = 6
 _PREFIX = struct.Struct("<II")
 _HEADER = struct.Struct("<BIdqII")
 _PREFIX_AND_HEADER = struct.Struct(_PREFIX.format + _HEADER.format[1:])
+_LIKELY_START = re.compile(rb"(?=.{8}[\x01-\x06].{11}\x41)", re.DOTALL)
+"""A kind, and then the leading byte that a double has for any time from 1970 to 2242."""
 
 
 class Frame(NamedTuple):
@@ -47,10 +54,10 @@ def first_length(data: bytes) -> int:
     return _PREFIX.size + _PREFIX.unpack_from(data)[0] if len(data) >= _PREFIX.size else 0
 
 
-def decode(data: bytes) -> tuple[list[Frame], int]:
-    """The whole, sound frames at the start of `data`, and how many bytes they take."""
+def decode(data: bytes, at: int = 0) -> tuple[list[Frame], int]:
+    """The whole, sound frames from `at` on, and where they end."""
     frames = []
-    at, size, prefix, overhead = 0, len(data), _PREFIX.size, _PREFIX_AND_HEADER.size
+    size, prefix, overhead = len(data), _PREFIX.size, _PREFIX_AND_HEADER.size
     while at + overhead <= size:
         length, checksum, kind, model, time, address, rows, binary = _PREFIX_AND_HEADER.unpack_from(
             data, at
@@ -64,3 +71,36 @@ def decode(data: bytes) -> tuple[list[Frame], int]:
         )
         at = end
     return frames, at
+
+
+def salvage(data: bytes, *, finished: bool) -> tuple[list[Frame], int]:
+    """As `decode`, for data that starts with no sound frame: that one corrected, or `DAMAGED`.
+
+    Unless the data is `finished`, its end may be a frame that is still being written.
+    """
+    if len(data) >= _PREFIX_AND_HEADER.size:
+        length, checksum = _PREFIX.unpack_from(data)
+        for size in (length, *(length ^ 1 << bit for bit in range(32))):
+            if _HEADER.size <= size <= len(data) - _PREFIX.size:
+                body: bytes | None = data[_PREFIX.size : _PREFIX.size + size]
+                assert body
+                if size == length:
+                    body = corrected(body, checksum)
+                elif crc32(body) != checksum:
+                    continue
+                if body:
+                    return decode(_PREFIX.pack(size, crc32(body)) + body)
+    starts = (match.start() for match in _LIKELY_START.finditer(data, 1))
+    end = next((at for at in starts if decode(data, at)[0]), len(data) * finished)
+    return [Frame(DAMAGED, 0, 0.0, 0, 0, b"", b"")] if end else [], end
+
+
+def decode_all(data: bytes) -> list[Frame]:
+    """Every frame of finished data, whatever its damage."""
+    frames: list[Frame] = []
+    while data:
+        found, used = decode(data)
+        if not found:
+            found, used = salvage(data, finished=True)
+        frames, data = frames + found, data[used:]
+    return frames

@@ -16,13 +16,13 @@ from pathlib import Path
 
 from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.announcement import Announcement
-from evenhand.monitoring.ledger.folder import sync_folder, try_lock
+from evenhand.monitoring.ledger.folder import sync_folder, try_lock, write_atomically
 from evenhand.monitoring.ledger.ids import fresh_address
 
 logger = logging.getLogger("evenhand")
 
 SEGMENT_BYTES = 4 << 20
-SEGMENT_SECONDS = 3600.0
+SEGMENT_SECONDS = 300.0
 """Only a finished segment can be deleted, so a quiet worker finishes one now and then."""
 RETRY_SECONDS = 0.5
 MIN_BACKLOG = 64 << 20
@@ -43,6 +43,7 @@ class Journal:
         self._address = fresh_address()
         self._lock = threading.Lock()
         self._file: int | None = None
+        self._path = folder
         self._position = 0
         self._full_at = 0
         self._opened = self._synced = 0.0
@@ -72,7 +73,9 @@ class Journal:
         with self._lock:
             for key in list(self._unwritten) if self._unwritten else ():
                 self._write(
-                    frames.encode(frames.MODEL, key, now, 0, 0, *self._unwritten[key].pack())
+                    frames.encode(
+                        frames.MODEL, key, now, self._address, 0, *self._unwritten[key].pack()
+                    )
                 )
                 del self._unwritten[key]
             address = self._address
@@ -85,13 +88,20 @@ class Journal:
                     self._synced = self._opened
         return address
 
-    def rotate_if_due(self) -> None:
-        """Close the current segment if it is old or has been deleted. The next write opens one."""
-        if self._file is not None:
-            with self._lock:
-                old = time.monotonic() - self._opened > SEGMENT_SECONDS
-                if self._file is not None and (old or not os.fstat(self._file).st_nlink):
-                    self._close_segment()
+    def rotate_if_due(self, *, now: bool = False) -> None:
+        """Close the current segment if it is old, or `now`. The next write opens one.
+
+        One that somebody has deleted is put back, as the monitor may not have read it all.
+        """
+        if self._file is None:
+            return
+        with self._lock, contextlib.suppress(OSError):
+            if self._file is None:
+                return
+            if deleted := not (found := os.fstat(self._file)).st_nlink:
+                write_atomically(self._path, os.pread(self._file, found.st_size, 0))
+            if now or deleted or time.monotonic() - self._opened > SEGMENT_SECONDS:
+                self._close_segment()
 
     def close(self) -> None:
         with self._lock:
@@ -104,13 +114,17 @@ class Journal:
             if self._file is None or self._position >= self._full_at:
                 self._close_segment()
                 self._file = self._start_segment()
-            if os.write(self._file, data) < len(data):
+            if (written := os.write(self._file, data)) < len(data):
+                # Readers take half a frame for damage, which it is only if it cannot be cut off.
+                self._position += written
+                os.ftruncate(self._file, os.fstat(self._file).st_size - written)
+                self._position -= written
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError as error:
             if self._failed is None:
                 logger.error("The ledger takes no writes: %s", error.strerror)
             self._failed = time.monotonic()
-            self._close_segment()  # it may end in half a frame
+            self._close_segment()
             raise
         self._position += len(data)
         if self._failed is not None:
@@ -123,7 +137,7 @@ class Journal:
         path = self._folder / f"{self._writer}-{self._position:016x}{SUFFIX}"
         draft = path.with_suffix(".draft")
         # Readers take an unlocked segment for a finished one, so it is locked before it shows.
-        file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        file = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             try_lock(file)
             draft.replace(path)
@@ -131,7 +145,7 @@ class Journal:
             os.close(file)
             raise
         self._full_at = self._position + self._segment_bytes
-        self._opened = time.monotonic()
+        self._opened, self._path = time.monotonic(), path
         return file
 
     def _close_segment(self) -> None:

@@ -1,7 +1,9 @@
 """Reads the journals of a state folder, and deletes the segments that have been consumed."""
 
 import contextlib
+import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +12,15 @@ from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.folder import try_lock
 from evenhand.monitoring.ledger.journal import SUFFIX
 
+logger = logging.getLogger("evenhand")
+
+_NAME = re.compile(rf"(\w+)-([0-9a-f]+){re.escape(SUFFIX)}")
 READ_BYTES = 1 << 20
 """How much of each journal is read at a time, which bounds the reader's memory and its pauses."""
 
 
 class JournalSlice(NamedTuple):
-    """Whole frames of one journal, from the position `start` on."""
+    """Whole frames of one journal, and any damage among them, from the position `start` on."""
 
     writer: str
     start: int
@@ -32,6 +37,8 @@ class JournalSegment(NamedTuple):
 
     start: int
     path: Path
+    end: int | None = None
+    """Where the next one starts. An earlier release may have left half a frame beyond that."""
 
 
 class JournalReader:
@@ -49,7 +56,9 @@ class JournalReader:
         newest = {writer: segment.start for writer, segment in _listing(folder)}
         for writer, segment in _listing(folder):
             if segment.start <= newest.get(writer, -1):
-                self.writers.setdefault(writer, []).append(segment)
+                if earlier := self.writers.setdefault(writer, []):
+                    earlier[-1] = earlier[-1]._replace(end=segment.start)
+                earlier.append(segment)
 
     def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
         """For each writer, about `READ_BYTES` of what follows its cursor."""
@@ -75,41 +84,51 @@ class JournalReader:
         return total
 
     def release(self, cursors: Mapping[str, int]) -> None:
-        """Delete the finished segments that have no whole frame past these cursors."""
+        """Delete the finished segments that have nothing past these cursors."""
         for writer, segments in self.writers.items():
             for segment in segments:
                 with contextlib.suppress(FileNotFoundError), segment.path.open("rb") as file:
                     start = max(segment.start, cursors.get(writer, 0))
-                    if not try_lock(file.fileno()) or _read(segment, start, 64)[1]:
+                    if not try_lock(file.fileno()) or _bytes_after(segment, start, file.fileno()):
                         break
                     # An empty last segment may be replaced under the same name at any moment.
                     if os.fstat(file.fileno()).st_nlink:
                         segment.path.unlink()
 
     def _unread(self, writer: str, cursor: int) -> Iterator[tuple[JournalSegment, int]]:
-        segments = self.writers[writer]
-        for segment, following in zip(segments, [*segments[1:], None], strict=True):
-            if following is None or cursor < following.start:
+        for segment in self.writers[writer]:
+            if segment.end is None or cursor < segment.end:
                 yield segment, max(cursor, segment.start)
 
 
 def _listing(folder: Path) -> Iterator[tuple[str, JournalSegment]]:
     for name in sorted(os.listdir(folder)):  # noqa: PTH208 (a Path for each costs more than all)
-        if name.endswith(SUFFIX):
-            writer, _, start = name.removesuffix(SUFFIX).partition("-")
-            yield writer, JournalSegment(int(start, 16), folder / name)
+        if match := _NAME.fullmatch(name):
+            yield match[1], JournalSegment(int(match[2], 16), folder / name)
+
+
+def _bytes_after(segment: JournalSegment, start: int, file: int) -> int:
+    end = segment.start + os.fstat(file).st_size
+    return max(0, min(end, end if segment.end is None else segment.end) - start)
 
 
 def _read(segment: JournalSegment, start: int, limit: int) -> tuple[bytes, list[frames.Frame], int]:
     """Whole frames, at least one if there is one; and how many bytes of the file are left."""
     offset = start - segment.start
     try:
-        with segment.path.open("rb", buffering=0) as file:
-            left = max(0, os.fstat(file.fileno()).st_size - offset)
-            data = os.pread(file.fileno(), min(left, max(limit, 64)), offset)
-            if len(data) < frames.first_length(data) <= left:
-                data = os.pread(file.fileno(), frames.first_length(data), offset)
+        with segment.path.open("rb", buffering=0) as opened:
+            left = _bytes_after(segment, start, file := opened.fileno())
+            data = os.pread(file, min(left, max(limit, 64)), offset)
+            found, used = frames.decode(data)
+            if left and not found:
+                finished = try_lock(file)
+                left = _bytes_after(segment, start, file)
+                data = os.pread(file, left, offset)
+                found, used = frames.decode(data[: frames.first_length(data)])
+                if not found:
+                    found, used = frames.salvage(data, finished=finished)
+                    if found and found[0].kind != frames.DAMAGED:
+                        logger.warning("Corrected a flipped bit in %s", segment.path.name)
     except FileNotFoundError:
         return b"", [], 0
-    found, used = frames.decode(data)
     return data[:used], found, left - used

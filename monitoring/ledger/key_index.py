@@ -7,11 +7,15 @@ block of the run that has the key, and seldom any other.
 """
 
 import sqlite3
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+
+from evenhand.monitoring.ledger.checksums import corrected
+from evenhand.monitoring.ledger.losses import Losses
 
 type Pairs = NDArray[np.int64]
 """Rows of (key, address), sorted by key."""
@@ -45,8 +49,8 @@ class SortedRun(NamedTuple):
 class KeyIndex:
     """A log-structured merge tree in SQLite that maps keys to addresses."""
 
-    def __init__(self, database: sqlite3.Connection, *, ledger_bytes: int) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, losses: Losses, *, ledger_bytes: int) -> None:
+        self._database, self._losses = database, losses
         self._max_run_keys = min(RUN_KEYS, ledger_bytes // 256)
         runs = database.execute("SELECT id, size, bits, arrived FROM key_runs ORDER BY id")
         self._runs = [SortedRun(*run) for run in runs]
@@ -85,6 +89,19 @@ class KeyIndex:
         for run in [run for run in self._runs if run.arrived <= before]:
             self._drop(run)
 
+    def remove(self, addresses: list[int]) -> None:
+        """Delete the keys of these addresses. Runs keep their sizes, which place their filters."""
+        query = "SELECT id, pairs, checksum FROM key_blocks WHERE id BETWEEN ? AND ?"
+        for run in self._runs if addresses else ():
+            if np.isin(self._read(run)[:, 1], addresses).any():
+                for id_, *stored in self._database.execute(query, run.blocks).fetchall():
+                    pairs = _pairs(self._block(id_, *stored))
+                    if (gone := np.isin(pairs[:, 1], addresses)).any():
+                        self._rewrite(id_, pairs[~gone])
+
+    def rewind(self, now: float) -> None:
+        self._runs = [run._replace(arrived=min(run.arrived, now)) for run in self._runs]
+
     def evict_filters(self) -> None:
         """Forget the filters that nothing has consulted since the last call."""
         self._filters = {
@@ -95,28 +112,27 @@ class KeyIndex:
     def _filter(self, run: SortedRun) -> NDArray[np.int64]:
         self._used_filters.add(run.id)
         if run.id not in self._filters:
-            record = self._database.execute("SELECT filter FROM key_runs WHERE id = ?", (run.id,))
-            self._filters[run.id] = np.frombuffer(record.fetchone()[0], np.int64)
+            query = "SELECT filter, checksum FROM key_runs WHERE id = ?"
+            stored = _verified(*self._database.execute(query, (run.id,)).fetchone())
+            words = np.frombuffer(stored, np.int64) if stored else _filter_of(run, self._read(run))
+            self._filters[run.id] = words
         return self._filters[run.id]
 
     def _write(self, pairs: Pairs, now: float) -> None:
         bits = ((len(pairs) - 1) // BLOCK_KEYS).bit_length()
         run = SortedRun(0, len(pairs), bits, now)
-        words = np.zeros(1 << run.filter_bits, np.int64)
-        np.bitwise_or.at(
-            words, _leading_bits(pairs[:, 0], run.filter_bits), _filter_masks(pairs[:, 0])
-        )
         cursor = self._database.execute(
-            "INSERT INTO key_runs VALUES (NULL, ?, ?, ?, ?)", (*run[1:], words.tobytes())
+            "INSERT INTO key_runs VALUES (NULL, ?, ?, ?, ?, ?)",
+            (*run[1:], *_packed(_filter_of(run, pairs))),
         )
         run = run._replace(id=cursor.lastrowid or 0)
         edges = np.searchsorted(
             _leading_bits(pairs[:, 0], bits), np.arange((1 << bits) + 1)
         ).tolist()
         self._database.executemany(
-            "INSERT INTO key_blocks VALUES (?, ?)",
+            "INSERT INTO key_blocks VALUES (?, ?, ?)",
             (
-                (run.blocks[0] + block, pairs[edges[block] : edges[block + 1]].tobytes())
+                (run.blocks[0] + block, *_packed(pairs[edges[block] : edges[block + 1]]))
                 for block in range(1 << bits)
             ),
         )
@@ -126,22 +142,53 @@ class KeyIndex:
         """The whole run, or the blocks where these keys would be."""
         if keys is None:
             records = self._database.execute(
-                "SELECT pairs FROM key_blocks WHERE id BETWEEN ? AND ? ORDER BY id", run.blocks
+                "SELECT id, pairs, checksum FROM key_blocks WHERE id BETWEEN ? AND ? ORDER BY id",
+                run.blocks,
             )
         else:
             blocks = sorted(set((_leading_bits(keys, run.bits) + run.blocks[0]).tolist()))
             records = self._database.execute(
-                "SELECT pairs FROM key_blocks WHERE id IN (SELECT value FROM json_each(?))"
-                " ORDER BY id",
+                "SELECT id, pairs, checksum FROM key_blocks"
+                " WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
                 (orjson.dumps(blocks).decode(),),
             )
-        return np.frombuffer(b"".join([pairs for (pairs,) in records]), np.int64).reshape(-1, 2)
+        return _pairs(b"".join([self._block(*record) for record in records.fetchall()]))
+
+    def _block(self, id_: int, stored: bytes, checksum: int | None) -> bytes:
+        if (block := _verified(stored, checksum)) is None:
+            self._rewrite(id_, _pairs(b""))
+            self._losses.count("damaged_ledger", len(stored) // 16, "the index of ids is damaged")
+        return block or b""
+
+    def _rewrite(self, id_: int, pairs: Pairs) -> None:
+        query = "UPDATE key_blocks SET pairs = ?, checksum = ? WHERE id = ?"
+        self._database.execute(query, (*_packed(pairs), id_))
 
     def _drop(self, run: SortedRun) -> None:
         self._database.execute("DELETE FROM key_blocks WHERE id BETWEEN ? AND ?", run.blocks)
         self._database.execute("DELETE FROM key_runs WHERE id = ?", (run.id,))
         self._runs.remove(run)
         self._filters.pop(run.id, None)
+
+
+def _pairs(data: bytes) -> Pairs:
+    return np.frombuffer(data, np.int64).reshape(-1, 2)
+
+
+def _packed(array: NDArray[np.int64]) -> tuple[bytes, int]:
+    return (data := array.tobytes()), crc32(data)
+
+
+def _verified(data: Any, checksum: int | None) -> bytes | None:
+    if not isinstance(data, bytes):
+        return None
+    return data if checksum is None else corrected(data, checksum)
+
+
+def _filter_of(run: SortedRun, pairs: Pairs) -> NDArray[np.int64]:
+    words = np.zeros(1 << run.filter_bits, np.int64)
+    np.bitwise_or.at(words, _leading_bits(pairs[:, 0], run.filter_bits), _filter_masks(pairs[:, 0]))
+    return words
 
 
 def _leading_bits(keys: NDArray[np.int64], bits: int) -> NDArray[np.int64]:

@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
+from zlib import crc32
 
 import orjson
 
 from evenhand.core.names import name_key
 from evenhand.monitoring.ledger.group_encoding import decode_groups
+from evenhand.monitoring.ledger.losses import Losses
 
 MAX_ATTRIBUTES = 64
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -43,15 +45,15 @@ class JoinedLabel(NamedTuple):
     model: str
 
 
-_COLUMNS = "address, kind, label, given, groups, time, era, input_id, subject, model"
+COLUMNS = "address, kind, label, given, groups, time, era, input_id, subject, model"
 """The column of each field of `JoinedLabel`."""
 
 
 class LabelStore:
     """Stores the labels that are joined to a prediction, and the pending ones that wait for one."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, losses: Losses) -> None:
+        self._database, self._losses = database, losses
         self.count: int = database.execute("SELECT count(*) FROM labels").fetchone()[0]
         self.pending: int = database.execute("SELECT count(*) FROM waiting").fetchone()[0]
         self.attributes = {name for (name,) in database.execute("SELECT name FROM attributes")}
@@ -60,14 +62,16 @@ class LabelStore:
     def fetch(self, addresses: Iterable[int]) -> dict[tuple[int, str], JoinedLabel]:
         """The labels of these predictions, by address and kind."""
         records = self._database.execute(
-            f"SELECT {_COLUMNS} FROM labels WHERE address {_LISTED}", _as_list(addresses)
+            f"SELECT id, {COLUMNS}, checksum FROM labels WHERE address {_LISTED}",
+            _as_list(addresses),
         )
-        return {record[:2]: JoinedLabel(*record) for record in records}
+        return {label[:2]: label for _, label in self._sound(records.fetchall()) if label}
 
     def put(self, labels: Sequence[JoinedLabel], *, new: int) -> None:
         """Insert or replace labels, of which `new` replace none."""
         self._database.executemany(
-            f"REPLACE INTO labels ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", labels
+            f"REPLACE INTO labels ({COLUMNS}, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(*label, _checksum(label)) for label in labels],
         )
         self.count += new
         known = set(map(name_key, self.attributes))
@@ -87,17 +91,28 @@ class LabelStore:
         ).fetchone()
         return int(128 + 1.25 * (text or 0))
 
-    def exported(self, *, after: int, limit: int) -> list[tuple[int, JoinedLabel]]:
-        """One label for each input id: its latest sample, or failing that its latest report."""
+    def exported(self, *, after: int, limit: int) -> list[tuple[int, JoinedLabel | None]]:
+        """One label for each input id: its latest sample, or failing that its latest report.
+
+        None stands for one that is damaged.
+        """
         records = self._database.execute(
-            f"SELECT id, {_COLUMNS} FROM labels AS one NOT INDEXED"
+            f"SELECT id, {COLUMNS}, checksum FROM labels AS one NOT INDEXED"
             " WHERE id > ? AND input_id IS NOT NULL AND id = ("
             "   SELECT id FROM labels WHERE input_id = one.input_id"
             "   ORDER BY kind DESC, time DESC, id DESC LIMIT 1"
             " ) ORDER BY id LIMIT ?",
             (after, limit),
         )
-        return [(record[0], JoinedLabel(*record[1:])) for record in records]
+        return self._sound(records.fetchall())
+
+    def delete(
+        self, column: Literal["id", "address", "input_id", "subject"], values: Iterable[Any]
+    ) -> int:
+        query = f"DELETE FROM labels WHERE {column} {_LISTED}"
+        deleted = self._database.execute(query, _as_list(values)).rowcount
+        self.count -= deleted
+        return deleted
 
     def drop_unexportable(self, addresses: range) -> None:
         self.count -= self._database.execute(
@@ -133,6 +148,22 @@ class LabelStore:
     def trim_pending(self, *, before: float, limit: int) -> None:
         self.pending -= self._trim("waiting", before, self.pending - limit)[0]
 
+    def drop_orphans(self, *, before: float) -> None:
+        """Give up on the labels from before this time whose predictions were given ids."""
+        if self.pending:
+            query = "DELETE FROM waiting WHERE target > 0 AND time < ?"
+            dropped = self._database.execute(query, (before,)).rowcount
+            self.pending -= dropped
+            self._losses.count("missing_prediction", dropped, "their predictions never came")
+
+    def _sound(self, records: list[tuple[Any, ...]]) -> list[tuple[int, JoinedLabel | None]]:
+        """From each record's id, `COLUMNS` and checksum. Damaged ones are dropped."""
+        found = [(record[0], verified(record[1:])) for record in records]
+        if damaged := [id_ for id_, label in found if label is None]:
+            lost = self.delete("id", damaged)
+            self._losses.count("damaged_ledger", lost, "labels fail their checksums")
+        return found
+
     def _trim(self, table: str, before: float, excess: int) -> tuple[int, float]:
         last, dropped, newest = 0, 0, 0.0
         records = self._database.execute(f"SELECT id, time FROM {table} ORDER BY id")
@@ -146,5 +177,16 @@ class LabelStore:
         return dropped, newest
 
 
-def _as_list(numbers: Iterable[int]) -> tuple[str]:
-    return (orjson.dumps(list(numbers)).decode(),)
+def verified(record: Sequence[Any]) -> JoinedLabel | None:
+    """The label in a record of `COLUMNS` and a checksum; None if it is damaged."""
+    label = JoinedLabel(*record[:-1])
+    return label if record[-1] in (None, _checksum(label)) else None
+
+
+def _checksum(label: JoinedLabel) -> int:
+    """Without the times, which a correction of the clock may change."""
+    return crc32(orjson.dumps(label[:5] + label[7:], default=repr))
+
+
+def _as_list(values: Iterable[Any]) -> tuple[str]:
+    return (orjson.dumps(list(values)).decode(),)

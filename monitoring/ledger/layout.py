@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import orjson
 
+from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger.folder import create_once, using
 from evenhand.monitoring.ledger.snapshot import SnapshotFile
@@ -22,8 +23,11 @@ def for_model(settings: Settings, name: str | None) -> Settings:
     with using(root):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         owners = create_once(root / "owners", lambda: orjson.dumps(_recorded_names(root) or [name]))
-    if orjson.dumps(name) in owners:
-        return settings
+    try:
+        if name in orjson.loads(owners):
+            return settings
+    except ValueError, TypeError:
+        raise BadInput(f"{root / 'owners'} is damaged; delete it, and it is made anew") from None
     return settings.model_copy(update={"state": root / f"model-{quote(name, safe='')}"})
 
 

@@ -55,7 +55,6 @@ class LocalProducer:
 class LocalConsumer:
     """The `Consumer` that reads the journal files directly."""
 
-    is_leader = True
     has_backlog = False
     disconnected_since: float | None = None
     full_since: float | None = None

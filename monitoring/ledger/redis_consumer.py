@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from hashlib import blake2s
 
 import redis
 from pydantic import SecretStr
@@ -15,40 +14,31 @@ from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.ledger.journal_reader import READ_BYTES, JournalSlice
 from evenhand.monitoring.ledger.redis_protocol import (
     CONSUMED,
-    LEASE,
     POSITION_SECONDS,
     REQUESTS,
     SNAPSHOT,
     STREAM,
-    check_format,
+    claim,
     connect,
+    explain,
+    recover,
 )
 from evenhand.monitoring.ledger.transport import RpcRequest
 
 logger = logging.getLogger("evenhand")
 
-LEASE_SECONDS = 15
 ENTRIES_PER_READ = 64
-
-TAKE_LEASE = """
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
-redis.call('DEL', KEYS[1])
-redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
-return 1
-"""
-"""A full Redis lets a script go on once it has written, hence the DEL: only reading frees room."""
 
 
 class RedisConsumer:
-    """The `Consumer` that reads the journals from a Redis stream, while it holds the lease."""
+    """The `Consumer` that reads the journals from a Redis stream."""
 
     def __init__(self, folder: StateFolder, url: SecretStr) -> None:
         self._redis = connect(url)
-        self._name = blake2s(folder.secret, person=b"lease").hexdigest()
+        self._secret = folder.secret
         self._unacknowledged: list[bytes] = []
         self._after = b"0"
         self._writers: set[str] = set()
-        self.is_leader = True
         self.has_backlog = False
         self.disconnected_since: float | None = None
         self.full_since: float | None = None
@@ -56,7 +46,7 @@ class RedisConsumer:
     def read(self, cursors: Mapping[str, int]) -> list[JournalSlice]:
         reached: dict[str, int] = {}
         slices: list[JournalSlice] = []
-        room, more = 4 * READ_BYTES, self._take_lease()
+        room, more = 4 * READ_BYTES, self._claim()
         while more and room > 0:
             entries = self._entries()
             more = len(entries) == ENTRIES_PER_READ
@@ -66,7 +56,7 @@ class RedisConsumer:
                 self._writers.add(writer)
                 seen = max(0, reached.get(writer, cursors.get(writer, 0)) - start)
                 if data := fields[b"frames"][seen:]:
-                    slices.append(JournalSlice(writer, start + seen, data, frames.decode(data)[0]))
+                    slices.append(JournalSlice(writer, start + seen, data, frames.decode_all(data)))
                     reached[writer] = slices[-1].end
                     room -= len(data)
         self.has_backlog = more
@@ -90,7 +80,7 @@ class RedisConsumer:
                 self.full_since = None
 
     def next_request(self, seconds: float) -> RpcRequest | None:
-        if not self.is_leader or self.disconnected_since is not None:
+        if self.disconnected_since is not None:
             time.sleep(seconds)
             return None
         with self._catching_errors():
@@ -104,17 +94,15 @@ class RedisConsumer:
         return None
 
     def close(self) -> None:
-        """The lease is left to run out, so that a restart comes before a standby."""
         self._redis.close()
 
-    def _take_lease(self) -> bool:
+    def _claim(self) -> bool:
         with self._catching_errors():
-            check_format(self._redis)
-            is_leader = bool(self._redis.eval(TAKE_LEASE, 1, LEASE, self._name, LEASE_SECONDS))
-            if self.is_leader and not is_leader:
-                logger.warning("Another monitor reads this Redis database; standing by")
-            self.is_leader, self.disconnected_since = is_leader, None
-            return is_leader
+            claim(self._redis, self._secret)
+            if self.disconnected_since is not None:
+                logger.warning("The monitor can use Redis again")
+            self.disconnected_since = None
+            return True
         return False
 
     def _entries(self) -> list[tuple[bytes, dict[bytes, bytes]]]:
@@ -135,7 +123,8 @@ class RedisConsumer:
             self.full_since = self.full_since or time.time()
         except redis.RedisError as error:
             if self.disconnected_since is None:
-                logger.warning("The monitor cannot use Redis: %s", error)
+                logger.warning("The monitor cannot use Redis: %s", explain(error))
                 self.disconnected_since = time.time()
+            recover(self._redis)
             # A Redis that restarts may number its entries anew, so the ids read so far are void.
             self._unacknowledged, self._after = [], b"0"

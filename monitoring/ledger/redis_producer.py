@@ -26,6 +26,8 @@ from evenhand.monitoring.ledger.redis_protocol import (
     STREAM,
     check_format,
     connect,
+    explain,
+    recover,
 )
 from evenhand.monitoring.prometheus.exposition import MetricSamples
 
@@ -60,8 +62,9 @@ class RedisProducer:
         self._mirrored = b""
         self._keyring_file = folder.path / "ring"
         self.keyring = [folder.secret]
-        with contextlib.suppress(FileNotFoundError):
-            self.keyring = list(map(bytes.fromhex, self._keyring_file.read_text().split()))
+        with contextlib.suppress(FileNotFoundError, ValueError):  # Redis has the keyring too
+            stored = list(map(bytes.fromhex, self._keyring_file.read_text().split()))
+            self.keyring = stored or self.keyring
         with contextlib.suppress(redis.RedisError, OSError):
             # Unless this folder has signed with its own secret, the keyring need not grow by it.
             self._share_secrets(used=self.keyring if any(folder.journals.iterdir()) else [])
@@ -111,7 +114,8 @@ class RedisProducer:
                     pause = 0
             except (redis.RedisError, OSError, BadInput) as error:
                 if self._up:
-                    logger.warning("Buffering on disk, as Redis cannot be used: %s", error)
+                    logger.warning("Buffering on disk, as Redis cannot be used: %s", explain(error))
+                recover(self._redis)
                 self._up, mirror_at, pause = False, 0.0, MIRROR_SECONDS
             else:
                 if not self._up:

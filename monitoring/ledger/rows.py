@@ -16,6 +16,8 @@ from evenhand.monitoring.ledger.frames import Frame
 from evenhand.monitoring.ledger.group_encoding import group_columns
 
 GROUPS, INPUT_ID, EVENT_ID = range(3)
+ERASED = -1
+"""The `original` of a row that was erased. Like a duplicate, it is in no span."""
 NOT_GIVEN = MISSING.to_bytes(4, "little", signed=True)
 
 
@@ -99,6 +101,12 @@ class LedgerRows:
     def set_originals(self, rows: NDArray[np.intp], originals: ArrayLike) -> None:
         """Mark rows as duplicates of those at the addresses `originals`; 0 is for no duplicate."""
         self.table["original"][rows] = originals
+
+    def erase(self, rows: NDArray[np.bool_]) -> None:
+        """Blank these rows. They keep their addresses, as a chunk has no gaps."""
+        blank = np.zeros(np.count_nonzero(rows), self.table.dtype)
+        blank["address"], blank["original"] = self.table["address"][rows], ERASED
+        self.table[rows], self.texts[rows] = blank, ("", None, None)
 
     def set_groups(self, encoded: Sequence[str]) -> None:
         self.texts[:, GROUPS] = encoded

@@ -11,6 +11,7 @@ import orjson
 from evenhand.core.model_version import ModelVersion
 from evenhand.core.schemas.alerts import SEVERITIES, State
 from evenhand.monitoring.ledger.announcement import decode_version
+from evenhand.monitoring.ledger.clock import STEP_SECONDS
 from evenhand.monitoring.prometheus.exposition import MetricSamples, label
 
 STALE_SECONDS = 10.0
@@ -40,8 +41,6 @@ class Snapshot:
     expired_until: float = 0.0
     has_event_ids: bool = False
     """Whether events have brought ids of their own."""
-    standby: bool = False
-    """Whether another monitor is the leader."""
     uncommitted_cursors: dict[str, int] = field(default_factory=dict)
     """The cursors that these figures reach, where they are ahead of the ledger's."""
     versions: list[list[Any]] = field(default_factory=list)
@@ -53,6 +52,7 @@ class Snapshot:
     def from_json(cls, text: bytes) -> Self:
         names = {stored: name for name, stored in _STORED_NAMES.items()}
         values = {names.get(key, key): value for key, value in orjson.loads(text).items()}
+        values.pop("standby", None)  # the first release wrote it
         values["series"] = [VersionSeries(**series) for series in values["series"]]
         return cls(**values)
 
@@ -62,7 +62,7 @@ class Snapshot:
 
     @property
     def stale(self) -> bool:
-        return time.time() - self.updated > STALE_SECONDS
+        return not -STEP_SECONDS < time.time() - self.updated <= STALE_SECONDS
 
     def models(self) -> dict[int, ModelVersion]:
         return {model.key: model for model in map(decode_version, self.versions)}
@@ -118,7 +118,7 @@ def _add_state(
 class SnapshotFile:
     """A cached reader of a snapshot's file.
 
-    It parses the file again only when that has changed. A missing or torn file changes nothing.
+    It parses the file again only when that has changed. A missing or damaged file changes nothing.
     """
 
     def __init__(self, path: Path) -> None:
@@ -129,7 +129,8 @@ class SnapshotFile:
         try:
             found = self._path.stat()
             if (stamp := (found.st_ino, found.st_mtime_ns)) != self._latest[0]:
-                self._latest = stamp, Snapshot.from_json(self._path.read_bytes())
-        except OSError, ValueError:
+                (snapshot := Snapshot.from_json(self._path.read_bytes())).models()
+                self._latest = stamp, snapshot
+        except OSError, ValueError, LookupError, TypeError:
             pass
         return self._latest[1]

@@ -1,13 +1,16 @@
 """The interface of a transport, which carries journals and requests from workers to the monitor."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import orjson
+
+from evenhand.core.errors import BadInput, Conflict, Unavailable
 from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.ledger.journal_reader import JournalSlice
 
-ABSENT, EXPIRED = 0, -1
-"""What a look-up gives in place of a model's key."""
+ABSENT, EXPIRED, LOST, UNANSWERED = 0, -1, -2, -3
+"""What a look-up gives in place of a model's key. One that is `ABSENT` may still arrive."""
 
 
 class Producer(Protocol):
@@ -35,8 +38,6 @@ class RpcRequest(NamedTuple):
 class Consumer(Protocol):
     """The monitor's end of a transport."""
 
-    is_leader: bool
-    """False while another monitor consumes the same stream."""
     has_backlog: bool
     """Whether the last read may have left much unread."""
     disconnected_since: float | None
@@ -56,3 +57,18 @@ class Consumer(Protocol):
         """Wait at most this long for a worker's call."""
 
     def close(self) -> None: ...
+
+
+def read_response(response: bytes | None) -> Any:
+    """The result of a remote procedure call. An error that the monitor returned is raised."""
+    if response is None:
+        raise Unavailable("the monitor does not answer; the server's log may say why")
+    result, error = orjson.loads(response)
+    if error:
+        kinds = {kind.status: kind for kind in (Conflict, Unavailable)}
+        raise kinds.get(error["status"], BadInput)(error["message"], code=error["code"])
+    return result
+
+
+class OtherLedger(BadInput):
+    """A second ledger on one stream would get some predictions, and other predictions' labels."""

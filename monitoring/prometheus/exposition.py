@@ -57,6 +57,7 @@ FAMILIES = {
     "monitor_failures_total": "Batches on which the statistics raised an exception.",
     "label_horizon_seconds": "The age up to which an id can be labelled.",
     "pending_labels": "Labels that wait for their predictions.",
+    "ledger_losses_total": "Records that the ledger should hold and does not, by reason.",
     "ledger_bytes": "The size of the ledger.",
     "ledger_limit_bytes": "The size past which ids expire early.",
     "buffered_bytes": "What this replica has recorded and Redis does not have yet.",

@@ -6,11 +6,11 @@ from typing import Any
 
 import orjson
 
-from evenhand.core.errors import BadInput, Conflict, Unavailable
+from evenhand.core.errors import Unavailable
 from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.ledger.snapshot import Snapshot, SnapshotFile
-from evenhand.monitoring.ledger.transport import ABSENT, Producer
+from evenhand.monitoring.ledger.transport import UNANSWERED, Producer, read_response
 
 START_SECONDS = 8.0
 """For this long after a start, readers wait for the monitor's first snapshot."""
@@ -41,14 +41,14 @@ class MonitorClient:
         """The newer of the local snapshot and the one mirrored from Redis."""
         while True:
             both = self._local.read(), self._mirror.read()
-            latest = max(both, key=lambda one: (not one.standby, one.updated))
+            latest = max(both, key=lambda one: one.updated)
             if not (wait_for_start and self._starting(latest)):
                 return latest
             time.sleep(0.02)
 
     def local_snapshot(self) -> Snapshot:
         """The snapshot of this folder's own monitor. The mirrored one has no metrics."""
-        while not (latest := self._local.read()).standby and self._starting(latest):
+        while self._starting(latest := self._local.read()):
             time.sleep(0.02)
         return latest
 
@@ -67,23 +67,17 @@ class MonitorClient:
         response = None
         if starting or not self.snapshot().stale:
             response = self._producer.call(orjson.dumps([method, params]), seconds=seconds)
-        if response is None:
-            raise Unavailable("the monitor does not answer; the server's log may say why")
-        result, error = orjson.loads(response)
-        if error:
-            kinds = {kind.status: kind for kind in (Conflict, Unavailable)}
-            raise kinds.get(error["status"], BadInput)(error["message"], code=error["code"])
-        return result
+        return read_response(response)
 
     def look_up(self, keys: Sequence[int]) -> list[int]:
-        """For each key, the model that predicted it. Without a monitor all are `ABSENT`."""
+        """For each key or address, its model. Without a monitor all are `UNANSWERED`."""
         found: list[int] = []
         try:
             for start in range(0, len(keys), KEYS_PER_CALL):
                 batch = keys[start : start + KEYS_PER_CALL]
                 found += self.call("look_up", batch, seconds=LOOK_UP_SECONDS)
         except Unavailable:
-            found += [ABSENT] * (len(keys) - len(found))
+            found += [UNANSWERED] * (len(keys) - len(found))
         return found
 
     def _starting(self, latest: Snapshot) -> bool:

@@ -17,6 +17,7 @@ import orjson
 from evenhand.core.installation import IMPORT_ROOT
 from evenhand.core.settings import SECRETS, Settings
 from evenhand.monitoring.ledger.folder import StateFolder, try_lock
+from evenhand.monitoring.ledger.watchdog import DAEMON, REFUSED, Watchdog
 
 logger = logging.getLogger("evenhand")
 
@@ -26,14 +27,15 @@ DRAIN_SECONDS = 15.0
 
 
 class MonitorSupervisor:
-    """A thread that starts the monitor process, and restarts it with exponential backoff."""
+    """A thread that starts the monitor process, and restarts it when it ends or hangs."""
 
     def __init__(self, folder: StateFolder, settings: Settings, *, server: str) -> None:
         fields = settings.model_dump(mode="json", exclude=set(SECRETS))
         fields["state"] = str(settings.state.expanduser().resolve())
         fields["redis_url"] = settings.redis_url and settings.redis_url.get_secret_value()
         self._config = orjson.dumps({"settings": fields, "server": server}) + b"\n"
-        self._lock = folder.open_lock("monitor")
+        self._folder, self._lock = folder, folder.open_lock("monitor")
+        self._watchdog = Watchdog(folder)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="monitor-supervisor", daemon=True)
         self._thread.start()
@@ -47,6 +49,13 @@ class MonitorSupervisor:
         backoff = 0.0
         while not self._closing.wait(backoff):
             if not try_lock(self._lock):
+                self._watchdog.check(self._lock, seconds=POLL_SECONDS)
+                backoff = POLL_SECONDS
+                continue
+            if not os.fstat(self._lock).st_nlink:  # its folder was deleted, and is being put back
+                with contextlib.suppress(OSError):
+                    deleted, self._lock = self._lock, self._folder.open_lock("monitor")
+                    os.close(deleted)
                 backoff = POLL_SECONDS
                 continue
             started = time.monotonic()
@@ -55,6 +64,8 @@ class MonitorSupervisor:
             except OSError as error:
                 logger.error("The monitor cannot be started: %s", error.strerror)
                 status = 1
+            if status == REFUSED:
+                return
             if status == 0:  # it was told to stop, so the whole server is probably stopping
                 backoff = 2.0
             elif status < 0 or time.monotonic() - started > MAX_BACKOFF_SECONDS:
@@ -68,7 +79,7 @@ class MonitorSupervisor:
         # -P keeps the user's working folder off the path, where it could hide a library.
         path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), os.environ.get("PYTHONPATH")]))
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "evenhand.monitoring.daemon"],
+            [sys.executable, "-P", "-m", DAEMON, str(self._folder.path)],
             env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             pass_fds=[self._lock],
@@ -78,7 +89,7 @@ class MonitorSupervisor:
             process.stdin.write(self._config)
             process.stdin.flush()
             while process.poll() is None and not self._closing.wait(POLL_SECONDS):
-                pass
+                self._watchdog.check(self._lock, seconds=POLL_SECONDS)
         with contextlib.suppress(subprocess.TimeoutExpired):
             return process.wait(DRAIN_SECONDS)
         process.kill()

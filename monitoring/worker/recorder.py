@@ -26,8 +26,7 @@ from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.ledger.group_encoding import encode_groups
 from evenhand.monitoring.ledger.ids import IdSigner, unrecorded_ids
 from evenhand.monitoring.ledger.journal import Journal
-from evenhand.monitoring.ledger.local_transport import LocalProducer
-from evenhand.monitoring.ledger.transport import Producer
+from evenhand.monitoring.ledger.producers import open_producer
 from evenhand.monitoring.prometheus.exposition import exposition
 from evenhand.monitoring.worker.context import InputContext, Receipt
 from evenhand.monitoring.worker.monitor_client import MonitorClient
@@ -50,8 +49,12 @@ class Recorder:
         self, settings: Settings, *, serving: bool = True, log_format: LogFormat | None = None
     ) -> None:
         """`log_format` is that of events."""
-        folder = StateFolder(settings)
-        self._producer = _open_producer(folder, settings)
+        self._folder = folder = StateFolder(settings)
+        if settings.redis_url:
+            from evenhand.monitoring.ledger.redis_protocol import check_at_start
+
+            check_at_start(settings.redis_url, claim_for=None if serving else folder.secret)
+        self._producer = open_producer(folder, settings)
         # A server's workers are the children of one process.
         self._server = f"{socket.gethostname()}:{os.getppid() if serving else os.getpid()}"
         self._signer = IdSigner(self._producer.keyring)
@@ -201,8 +204,10 @@ class Recorder:
 
     def _run_heartbeats(self) -> None:
         while not self._closing.wait(HEARTBEAT_SECONDS):
-            self._prediction_journal.rotate_if_due()
-            self._upload_journal.rotate_if_due()
+            with contextlib.suppress(OSError):
+                self._folder.put_back()
+            for journal in (self._prediction_journal, self._upload_journal):
+                journal.rotate_if_due(now=self._folder.rotation.exists())
             self._signer = IdSigner(self._producer.keyring)
             self._report_left_out()
             for announcement in list(self._registered.values()):
@@ -211,11 +216,3 @@ class Recorder:
                     self._announce(announcement)
                 else:
                     self._write_heartbeat(announcement.model)
-
-
-def _open_producer(folder: StateFolder, settings: Settings) -> Producer:
-    if settings.redis_url is None:
-        return LocalProducer(folder)
-    from evenhand.monitoring.ledger.redis_producer import RedisProducer
-
-    return RedisProducer(folder, settings.redis_url)

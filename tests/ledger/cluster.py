@@ -169,9 +169,9 @@ class Cluster(ExitStack):
         try:
             loop.run(self)
         except Crash:
-            loop._consumer.close()
+            pass
         finally:
-            loop._store.database.close()
+            loop.close()
 
     def is_set(self):
         """The loop asks this between its steps."""

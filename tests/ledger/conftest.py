@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from evenhand.monitoring.daemon import faults, loop, publisher
-from evenhand.monitoring.ledger import redis_producer
+from evenhand.monitoring.ledger import clock, redis_producer
 from evenhand.monitoring.worker import recorder
 from harness.redis_server import RedisServer
 from tests.ledger.cluster import Cluster
@@ -30,7 +30,8 @@ def no_isolated_fault(monkeypatch, caplog):
 
 @pytest.fixture
 def skip_ahead(monkeypatch):
-    """Moves the wall clock on by some seconds."""
+    """Moves the wall clock on by some seconds, which the ledger believes at once."""
+    monkeypatch.setattr(clock.RetentionClock, "at_most", lambda _, wall: wall)
     real, offsets = time.time, []
     monkeypatch.setattr(time, "time", lambda: real() + sum(offsets))
     return offsets.append

@@ -24,7 +24,8 @@ def test_on_a_full_disk_predictions_go_on_and_recording_resumes(tmp_path):
     small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, state]
     if not shutil.which("unshare") or subprocess.run([*small_disk, "true"]).returncode:
         pytest.skip("a small disk needs Linux's user namespaces")
-    with running([*small_disk, BIN / "evenhand", "serve", "--workers", 1], tmp_path) as server:
+    command = [*small_disk, BIN / "evenhand", "serve", "--workers", 1]
+    with running(command, tmp_path, env={"EVENHAND_TOKEN": "secret"}) as server:
         answers = []
 
         def predict():

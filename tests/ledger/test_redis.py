@@ -5,8 +5,13 @@ import pytest
 
 from evenhand.core.errors import BadInput
 from evenhand.core.schemas.reference import AdoptRequest
+from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import redis_protocol
 from evenhand.monitoring.ledger.ids import IdSigner
+from evenhand.monitoring.worker.recorder import Recorder
+from harness.forwarder import Forwarder
+from harness.redis_server import RedisServer
+from harness.servers import free_port
 from tests.ledger.cluster import Cluster, Scrape, predict, predict_many, sample, send, until
 
 
@@ -113,14 +118,54 @@ def test_acknowledged_entries_leave_the_stream(cluster, redis_server):
     }
 
 
-def test_a_second_monitor_stands_by_and_exports_nothing(cluster, redis_server, tmp_path):
+def test_a_second_ledger_is_refused_however_long_the_first_is_silent(
+    cluster, redis_server, tmp_path
+):
     predict(cluster.worker())
     cluster.settle()
-    with Cluster(tmp_path / "second", redis_server.url) as second:
-        until(lambda: second.front._client.local_snapshot().standby)
-        assert second.front.metrics(groups=True) == b""
-        until(lambda: orjson.loads(second.front.status())["models"])
-        assert cluster.scrape()("predictions_total") == 1
+    cluster.stop()
+    assert redis_server.client.ttl(redis_protocol.OWNER) == -1
+    second = Settings(state=tmp_path / "second", redis_url=redis_server.url)
+    with pytest.raises(BadInput, match="another monitor's ledger") as refused:
+        Recorder(second, serving=False)
+    cluster.start()
+    assert cluster.scrape()("predictions_total") == 1
+
+    cluster.stop()
+    redis_server.client.delete(refused.value.message.split("'")[-2])
+    Recorder(second, serving=False).close()
+
+
+def test_after_a_failover_both_ends_find_the_new_primary(tmp_path, caplog):
+    with (
+        RedisServer(tmp_path / "old") as old,
+        RedisServer(tmp_path / "new", "--replicaof", "127.0.0.1", str(old.port)) as new,
+        Forwarder(old.port) as address,
+        Cluster(tmp_path, f"redis://127.0.0.1:{address.port}") as cluster,
+    ):
+        old.client.config_set("repl-diskless-sync-delay", 0)
+        first = predict(replica := cluster.worker())
+        cluster.settle()
+        until(lambda: old.client.info().get("slave0", {}).get("state") == "online")
+        old.client.execute_command("FAILOVER")
+        until(lambda: "read-only replica" in caplog.text)
+        address.target = new.port
+        ids = first, predict(replica)
+        until(lambda: new.client.info()["connected_clients"] > 2)
+        cluster.settle()
+        send(replica, *({"id": id_, "label": "sad"} for id_ in ids))
+        scrape = cluster.scrape()
+        assert (scrape("predictions_total"), scrape("labels_total")) == (2, 2)
+
+
+@pytest.mark.parametrize("serving", [True, False])
+@pytest.mark.parametrize("database", ["", "/1"])
+def test_redis_cluster_is_named(tmp_path, serving, database):
+    options = "--cluster-enabled", "yes", "--cluster-port", str(free_port())
+    with RedisServer(tmp_path / "redis", *options) as node:
+        settings = Settings(state=tmp_path / "state", redis_url=node.url + database)
+        with pytest.raises(BadInput, match="Redis Cluster is not supported"):
+            Recorder(settings, serving=serving)
 
 
 def test_a_monitor_that_lost_its_ledger_is_told_of_the_versions_again(cluster, skip_ahead):

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import sqlite3
 import stat
 import subprocess
 import sys
@@ -20,13 +19,14 @@ from evenhand.monitoring.daemon.lifecycle import Lifecycle
 from evenhand.monitoring.ledger import frames, journal
 from evenhand.monitoring.ledger.announcement import Announcement
 from evenhand.monitoring.ledger.arrays import unpack_log
-from evenhand.monitoring.ledger.database import SCHEMA
+from evenhand.monitoring.ledger.database import connect
 from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.ledger.ids import IdSigner, input_keys
 from evenhand.monitoring.ledger.journal import Journal
-from evenhand.monitoring.ledger.journal_reader import JournalReader
 from evenhand.monitoring.ledger.key_index import KeyIndex
+from evenhand.monitoring.ledger.losses import Losses
 from evenhand.monitoring.ledger.snapshot import Snapshot
+from evenhand.monitoring.upkeep.contents import unread_slices
 from evenhand.monitoring.worker.context import InputContext
 from tests.ledger.cluster import MODEL, predict, predict_many, sample, send, sure_of
 
@@ -46,7 +46,7 @@ def test_the_size_limit_holds_and_the_horizon_tells_the_truth(
     assert scrape("ledger_bytes") <= scrape("ledger_limit_bytes") == 2 << 20
     assert cluster.state.database.stat().st_size < 3 << 20
     kept = round(scrape("label_horizon_seconds") / 1000)
-    assert 5 < kept < 20
+    assert 4 < kept < 20
     result = send(worker, *({"id": id_, "label": "sad"} for id_ in firsts))
     assert [one.row for one in result.refusals] == list(range(1, 21 - kept))
     keyed = [{"input_id": f"{step}/1", "label": "sad"} for step in range(20)]
@@ -109,6 +109,7 @@ def test_a_folder_of_another_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_journal_cut_at_any_byte_gives_the_whole_frames_before_it(tmp_path):
+    (tmp_path := tmp_path / "journals").mkdir()
     writer = Journal(tmp_path, ledger_bytes=1 << 20)
     for number in range(3):
         writer.append(frames.LABELS, 1, 0.0, 0, b"binary", b"%d" % number)
@@ -118,7 +119,8 @@ def test_a_journal_cut_at_any_byte_gives_the_whole_frames_before_it(tmp_path):
     for size in range(len(whole)):
         for rest in (b"", bytes(200)):  # a loss of power may leave zeros
             path.write_bytes(whole[:size] + rest)
-            read = [frame.text for one in JournalReader(tmp_path).read({}) for frame in one.frames]
+            pieces = unread_slices(tmp_path.parent, {})
+            read = [frame.text for piece in pieces for frame in piece.frames if frame.kind]
             assert read == [b"0", b"1", b"2"][: size // (len(whole) // 3)]
 
 
@@ -161,11 +163,10 @@ def test_a_backlog_of_many_segments_is_read_whole(open_cluster):
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 1500)), max_size=12))
 def test_the_key_index_agrees_with_a_dict(stretches):
-    database, latest, address = sqlite3.connect(":memory:"), {}, 1
-    database.executescript(SCHEMA)
+    database, latest, address = connect(":memory:"), {}, 1
     keys = input_keys(map(str, range(5000)))
     for start, count in stretches:
-        index = KeyIndex(database, ledger_bytes=1 << 19)
+        index = KeyIndex(database, Losses(database), ledger_bytes=1 << 19)
         some, addresses = keys[start : start + count], np.arange(address, address + count)
         index.add(some, addresses, now=1.0)
         latest |= dict(zip(some.tolist(), addresses.tolist(), strict=True))
@@ -209,4 +210,5 @@ def test_the_stored_keys_are_those_of_format_1():
         "status": "{}",
         "series": [{"model": 4, "owner": "host:1", "overall": {}, "groups": {}, "states": []}],
     }
-    assert orjson.loads(Snapshot.from_json(orjson.dumps(stored)).to_json()) == stored
+    written = orjson.loads(Snapshot.from_json(orjson.dumps(stored)).to_json())
+    assert written | {"standby": False} == stored

@@ -22,7 +22,9 @@ from evenhand.monitoring.worker.monitor_client import MonitorClient
 from evenhand.monitoring.worker.uploads.feedback import read_feedback
 from evenhand.monitoring.worker.uploads.validation import FeedbackValidator
 
-LABELS_PER_FRAME = 20_000
+LABELS_PER_FRAME = 10_000
+FRESH_SECONDS = 10.0
+"""The ledger is trusted to get a prediction this young, if made since this worker started."""
 
 
 class UploadHandler:
@@ -51,6 +53,7 @@ class UploadHandler:
         self._added_by_events: dict[int, ModelVersion] = {}
         """Versions that only events have named. They use a registered version's reference."""
         self._serving = serving
+        self._started = time.time() - 0.001  # ids have whole milliseconds
 
     def feedback(self, body: bytes) -> FeedbackResult:
         now, upload, snapshot = (
@@ -62,6 +65,7 @@ class UploadHandler:
             signer=IdSigner(self._producer.keyring),
             models=snapshot.models() | self._added_by_events | self._registered_models(),
             expired_until=max(snapshot.expired_until, now - self._retention_seconds),
+            fresh_since=max(self._started, now - FRESH_SECONDS),
             look_up=self._client.look_up,
             has_event_ids=snapshot.has_event_ids or (bool(self._registered) and not self._serving),
         )

@@ -1,0 +1,125 @@
+"""Opens a ledger's file whatever has become of it, and says how many records that has cost."""
+
+import contextlib
+import logging
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+
+from evenhand.monitoring.ledger.database import connect, read_only
+from evenhand.monitoring.ledger.folder import sync_folder, write_atomically
+
+logger = logging.getLogger("evenhand")
+
+DAMAGED = "ledger.damaged"
+"""The file that a rebuild replaced, kept for other tools until the next rebuild or erasure."""
+MAX_PROBES = 20_000
+"""How many ids in a row are tried to get past a damaged page."""
+
+
+class DamageFound(sqlite3.DatabaseError):
+    """A check has found damage that no statement had met."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether an error is about the file's content, and not the disk or a lock."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+    damage = (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+        sqlite3.SQLITE_ERROR,  # as for a column that a damaged schema has renamed
+    )
+    return isinstance(error, sqlite3.DatabaseError) and code in damage
+
+
+class Inventory:
+    """A file beside the ledger with the number of its latest commit, and the records in it.
+
+    A ledger that is behind its inventory was damaged, deleted or replaced by an older copy.
+    """
+
+    def __init__(self, database: Path) -> None:
+        self._path = database.with_name("inventory.json")
+        try:
+            self._commit, self._records = map(int, orjson.loads(self._path.read_bytes()))
+        except OSError, ValueError, TypeError:
+            self._commit = self._records = 0
+
+    def write(self, *, commit: int, records: int) -> None:
+        with contextlib.suppress(OSError):
+            write_atomically(self._path, orjson.dumps([commit, records]))
+
+    def shortfall(self, *, commit: int, records: int) -> int:
+        """How many records are gone, at least, from a ledger that has these."""
+        return max(self._records - records, 1) if commit < self._commit else 0
+
+
+def rebuild(path: Path) -> None:
+    """Replace a damaged ledger with one that has every row that can still be read."""
+    draft = path.with_suffix(".draft")
+    remove(draft)
+    with contextlib.closing(connect(draft)) as new:
+        tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        with contextlib.suppress(sqlite3.DatabaseError), read_only(path) as old:
+            old.execute("PRAGMA writable_schema = ON")  # so a damaged entry hides only its table
+            for (table,) in new.execute(tables).fetchall():
+                columns = [column[1] for column in new.execute(f"PRAGMA table_info({table})")]
+                places = ", ".join("?" * len(columns))
+                for row in _readable_rows(old, table, columns):
+                    with contextlib.suppress(sqlite3.IntegrityError):
+                        new.execute(f"INSERT INTO {table} VALUES ({places})", row)
+        new.execute("DELETE FROM marks WHERE name = 'commit'")  # so it is behind its inventory
+        new.commit()
+    path.replace(path.with_name(DAMAGED))
+    install(draft, path)
+    logger.error("The ledger was damaged. It has been rebuilt, and its old file is %s", DAMAGED)
+
+
+def restore(database: sqlite3.Connection, path: Path) -> None:
+    """Write an open ledger, whose file has been deleted, to its path again."""
+    remove(draft := path.with_suffix(".draft"))
+    database.execute("VACUUM INTO ?", (str(draft),))
+    database.close()
+    install(draft, path)
+    logger.error("The ledger's file was deleted while in use, and has been written anew")
+
+
+def install(draft: Path, path: Path) -> None:
+    """Put a closed database in a ledger's place, without the write-ahead log of the old one."""
+    remove(path)
+    draft.replace(path)
+    sync_folder(path.parent)
+
+
+def remove(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _readable_rows(
+    database: sqlite3.Connection, table: str, columns: list[str]
+) -> Iterator[tuple[object, ...]]:
+    """A scan ends at a damaged page, so each table with ids is entered again further on."""
+    select = f"SELECT {', '.join(columns)} FROM {table} NOT INDEXED"
+    if columns[0] != "id":
+        with contextlib.suppress(sqlite3.DatabaseError):
+            yield from database.execute(select)
+        return
+    start, probes = 0, 0
+    while probes < MAX_PROBES:
+        try:
+            # One row at a time, since a cursor reads ahead and would lose the row before a fault.
+            row = database.execute(f"{select} WHERE id = ?", (start,)).fetchone()
+            row = row or database.execute(f"{select} WHERE id > ? LIMIT 1", (start,)).fetchone()
+        except sqlite3.DatabaseError:
+            probes += 1
+            start += 1 + probes**2 // 10_000
+            continue
+        if row is None:
+            return
+        yield row
+        start, probes = max(start, row[0]) + 1, 0
