@@ -84,11 +84,71 @@ def test_a_group_may_pay_more_for_a_rebalance_if_it_gains_as_much():
         rebalanced("z", lost=0.2, common=180, rare=20),
         rebalanced("z", lost=0.2, common=200)[:1],
         ((0, "z", 288, 0.94, 0.58), (1, "z", 4, 0.25, 1)),
+        ((0, "z", 285, 0.94, 0.58), (1, "z", 7, 0, 1)),
+        ((0, "z", 273, 0.94, 0.58), (1, "z", 19, 0, 1)),
+        ((0, "z", 272, 0.94, 0.3), (1, "z", 20, 0, 1)),
     ],
-    ids=["in every class", "with no rare items", "with a few lucky ones"],
+    ids=[
+        "in every class",
+        "with no rare items",
+        "4 lucky",
+        "7 lucky",
+        "19 lucky",
+        "to under the floor",
+    ],
 )
 def test_a_rebalance_is_no_cover_for_a_group_that_got_worse(worse):
     assert named(pair(*rebalanced("x"), *rebalanced("y"), *worse), "worse") == ["z"]
+
+
+def worse_cells(logs):
+    changes = compare_models(*logs)
+    return [(c.name, c.within_class) for c in changes if c.within_class and c.finding == "worse"]
+
+
+def test_lucky_items_of_several_classes_do_not_excuse_a_group():
+    rest = (0, "x", 6000, 0.9, 0.9), *((c, "x", 1000, 0.7, 0.73) for c in (1, 2, 3))
+    logs = pair(*rest, (0, "z", 286, 0.94, 0.1), *((c, "z", 2, 0, 1) for c in (1, 2, 3)))
+    assert named(logs, "worse") == ["z"]
+
+
+def test_a_group_is_not_excused_by_the_fall_of_rare_classes_that_it_alone_has():
+    own = ((c, "z", 25, 0.9, 0.72) for c in range(2, 10))
+    logs = pair((0, "x", 800, 0.1, 0.95), (1, "x", 800, 0.1, 0.95), *own)
+    assert "z" in named(logs, "worse")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [
+            *((c, "x", 2000, 0.8, 0.82) for c in range(7)),
+            (0, "z", 100, 0.9, 0),
+            *((c, "z", 100, 0.6, 0.85) for c in range(1, 7)),
+        ],
+        [
+            (0, "x", 4000, 0.97, 0.72),
+            (1, "x", 600, 0.3, 0.8),
+            (0, "z", 100, 0.97, 0.15),
+            (1, "z", 400, 0.6, 0.8),
+        ],
+        [
+            (0, "x", 9000, 0.97, 0.67),
+            (1, "x", 600, 0.3, 0.8),
+            (0, "z", 600, 0.3, 0),
+            (1, "z", 400, 0.3, 0.8),
+        ],
+    ],
+    ids=["its group gains", "it falls elsewhere too", "it was low before"],
+)
+def test_a_class_may_not_be_wiped_out_within_a_group(cells):
+    assert worse_cells(pair(*cells)) == [("z", "a")]
+
+
+@pytest.mark.parametrize(("elsewhere", "passed"), [(1, True), (10, True), (400, False)])
+def test_a_group_with_most_of_a_class_is_held_to_the_rest_only_if_that_is_enough(elsewhere, passed):
+    most = rebalanced("x", common=880, rare=5)
+    assert passes(pair(*most, (0, "y", elsewhere, 1, 1), (1, "y", 105, 0.4, 0.8))) == passed
 
 
 def test_a_rebalance_is_no_cover_for_a_rare_class_or_a_new_worst_class():
@@ -153,8 +213,7 @@ def test_equal_models_pass_and_a_loss_in_a_group_of_200_does_not(layout):
 def test_a_group_that_is_worse_in_one_class_alone_is_named(others_gain):
     fell = (0, "fell", 4750, 0.95, 0.95), (1, "fell", 250, 0.8, 0)
     rest = (0, "rest", 14_000, 0.95, 0.95), (1, "rest", 3000, 0.7, 0.7 + others_gain)
-    worse = [c for c in compare_models(*pair(*fell, *rest)) if c.finding == "worse"]
-    assert ("fell", "b") in [(change.name, change.within_class) for change in worse]
+    assert ("fell", "b") in worse_cells(pair(*fell, *rest))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.categorical import MISSING
-from evenhand.core.comparison.changes import Change, compare_models
+from evenhand.core.comparison.changes import LARGE_LOSS, TOLERANCE, Change, compare_models
+from evenhand.core.comparison.rebalancing import MAX_SHARE_LOST
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import figures
 from evenhand.core.names import class_key, name_key
@@ -164,14 +165,17 @@ def compare(ours: PredictionLog, theirs: PredictionLog) -> list[GateComparison]:
 
 
 def _adds_to_the_verdict(change: Change, changes: list[Change]) -> bool:
-    """A class within a group is listed only for a fault that neither shows by itself."""
+    """A class within a group is listed for a fault or a large loss that neither shows alone."""
     if change.kind != "class in group":
         return True
-    wholes = ("class", None, change.within_class), ("group", change.attribute, change.name)
-    return change.finding in ("worse", "inconclusive") and not any(
-        (whole.kind, whole.attribute, whole.name) in wholes
-        and whole.finding in ("worse", change.finding)
-        for whole in changes
+    if change.finding == "held":
+        return False
+    names = ("class", None, change.within_class), ("group", change.attribute, change.name)
+    wholes = (whole for whole in changes if (whole.kind, whole.attribute, whole.name) in names)
+    if change.finding in ("worse", "inconclusive"):
+        return all(whole.finding not in ("worse", change.finding) for whole in wholes)
+    return change.loss > min(LARGE_LOSS, MAX_SHARE_LOST * change.before) and all(
+        change.loss > whole.loss + TOLERANCE for whole in wholes
     )
 
 

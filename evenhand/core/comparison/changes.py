@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from evenhand.core.comparison.multiplicity import cell_weights, levels
 from evenhand.core.comparison.paired import PairedItems, PairedTests
 from evenhand.core.comparison.rebalancing import ALPHA as TRADE_ALPHA
 from evenhand.core.comparison.rebalancing import (
+    MIN_CELL_ROWS,
     Rebalancing,
-    cell_allowance,
-    class_allowances,
     group_allowances,
+    recall_floors,
 )
 from evenhand.core.metrics.sums import Codes, Floats, cluster_codes
 from evenhand.core.prediction_log import UNKNOWN, PredictionLog
@@ -41,8 +42,6 @@ SHARES: Mapping[Kind, float] = {
     "class in group": 0.05,
 }
 """Of each alpha."""
-MIN_CELL_ROWS = 20
-"""A class is compared within a group from this many items."""
 LARGE_LOSS = 0.25
 """A rebalance explains a larger loss only if its rise in balanced accuracy is proved."""
 POWER = 0.8
@@ -69,6 +68,10 @@ class Change:
     within_class: str | None = None
     """For a `class in group`, whose `name` is the group's."""
 
+    @property
+    def loss(self) -> float:
+        return self.before - self.after
+
 
 class _Cell(NamedTuple):
     """One class within one group."""
@@ -76,16 +79,6 @@ class _Cell(NamedTuple):
     attribute: int
     group: int
     label: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Allowance:
-    """The part of a figure's loss that a rebalance explains."""
-
-    loss: float = 0.0
-    widening: float = 1.0
-    """The factor on the margins, where `loss` is itself an estimate."""
-    trade: Rebalancing | None = None
 
 
 def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
@@ -135,7 +128,10 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
         weights[kinds == kind] = share * cell_weights(tests[kinds == kind])
     proof, doubt = _margins(tests, weights, kinds, len(items))
     losses = tests.loss - ROUNDING
-    allowances = _allowances(items, attributes, cells, tests, kinds, fell=losses > doubt)
+    fell = losses > doubt
+    allowances = np.zeros(len(tests))
+    if trade := Rebalancing.find(items, fell[kinds == "class"]):
+        allowances = _allowances(trade, items, attributes, cells, tests[kinds == "class"], fell)
     # A margin shrinks with the root of the items, so this loss is proved with `POWER` at this size.
     for_power = tests.margin(np.full(len(tests), 1 - POWER))
     provable = tests.margin(ALPHA * weights) + for_power
@@ -144,20 +140,20 @@ def compare_models(before: PredictionLog, after: PredictionLog) -> list[Change]:
 
     changes = []
     for row, (name, loss, allowed) in enumerate(zip(names, losses, allowances, strict=True)):
-        excess = (loss - allowed.loss) / allowed.widening
+        excess = loss - allowed
         finding: Finding = "unproved" if loss > TOLERANCE else "held"
         shortfall = None
         if excess > proof[row]:
             finding = "worse"
         elif excess > doubt[row]:
             finding, shortfall = "inconclusive", provable[row] / excess
-        elif loss > doubt[row] and allowed.trade and not allowed.trade.proved:
-            finding, shortfall = "inconclusive", allowed.trade.shortfall(POWER)
+        elif fell[row] and trade and not trade.proved:
+            finding, shortfall = "inconclusive", trade.shortfall(POWER)
         elif loss > max(doubt[row], LARGE_LOSS) and 0 < rise < rise_margin:
             finding, shortfall = "inconclusive", (rise_margin + for_power[0]) / rise
-        elif loss > doubt[row]:
+        elif fell[row]:
             finding = "rebalanced"
-        margin = float(allowed.loss + allowed.widening * proof[row])
+        margin = float(allowed + proof[row])
         changes.append(
             Change(
                 *name,
@@ -212,34 +208,28 @@ def _margins(
 
 
 def _allowances(
+    trade: Rebalancing,
     items: PairedItems,
     attributes: list[Codes],
     cells: list[_Cell],
-    tests: PairedTests,
-    kinds: NDArray[np.str_],
-    *,
+    classes: PairedTests,
     fell: NDArray[np.bool_],
-) -> list[_Allowance]:
-    """One for each test. `fell` marks those whose loss is beyond chance."""
-    classes = kinds == "class"
-    if not (trade := Rebalancing.find(items, fell[classes])):
-        return [_Allowance()] * len(tests)
-    allowances = [_Allowance(), _Allowance(math.inf, trade=trade)]
-    allowances += [_Allowance(loss, trade=trade) for loss in class_allowances(tests[classes])]
-    for codes in attributes:
-        for code, (loss, widening) in enumerate(zip(*group_allowances(items, codes), strict=True)):
-            if fell[len(allowances)] and trade.is_shared_by(items[codes == code], TOLERANCE):
-                allowances.append(_Allowance(math.inf, trade=trade))
-            else:
-                allowances.append(_Allowance(loss, widening if loss else 1.0, trade))
-    for cell, cell_fell in zip(cells, fell[len(allowances) :], strict=True):
-        loss = 0.0
-        if cell_fell:
-            in_group = attributes[cell.attribute] == cell.group
-            shared = trade.is_shared_by(items[in_group], TOLERANCE)
-            loss = math.inf if shared else cell_allowance(items, in_group, cell.label)
-        allowances.append(_Allowance(loss, trade=trade))
-    return allowances
+) -> Floats:
+    """The part of each test's loss that the trade explains. `fell` marks losses beyond chance."""
+    floors = recall_floors(classes)
+    allowances = [0.0, math.inf, *np.maximum(classes.before - floors, 0)]
+    fallen = list(compress(cells, fell[len(fell) - len(cells) :]))
+    tables = []
+    for attribute, codes in enumerate(attributes):
+        # Only where something fell does it matter whether the group shares the gain.
+        shared = fell[len(allowances) :][: codes.max() + 1].copy()
+        shared[[cell.group for cell in fallen if cell.attribute == attribute]] = True
+        for code in np.flatnonzero(shared):
+            shared[code] = trade.is_shared_by(items[codes == code], TOLERANCE)
+        in_groups, in_cells = group_allowances(items, codes, floors, shared)
+        allowances += in_groups.tolist()
+        tables.append(in_cells)
+    return np.array(allowances + [tables[c.attribute][c.group, c.label] for c in cells])
 
 
 def _items_needed(items: int, shortfall: float) -> int:

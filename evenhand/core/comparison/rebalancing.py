@@ -23,6 +23,12 @@ PRIOR_ITEMS = 3
 """The rise must hold with this many unchanged items added to each class, or it rests on a few."""
 UNEVENNESS = 3
 """One threshold can cost a group this many times what it costs the same class in the others."""
+MIN_CELL_ROWS = 20
+"""A class within a group is judged, and can speak for that group, from this many items."""
+MAX_SHARE_LOST = 0.5
+"""Of a class's recall in one group, unless the whole class loses a larger share."""
+STANDARD_ERRORS = 2
+"""How far chance may understate what a class loses in the other groups."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +70,11 @@ class Rebalancing:
         """Whether a group's own balanced accuracy is proved to rise, and by about as much.
 
         One shift of a threshold costs some groups more accuracy than others. Such a group is no
-        worse for that.
+        worse for that. Only classes with `MIN_CELL_ROWS` items in the group are weighed.
         """
+        group = group[np.bincount(group.label)[group.label] >= MIN_CELL_ROWS]
+        if not len(group):
+            return False
         test = PairedTests.balanced_accuracy(group)
         return -test.loss.item() > max(test.margin(np.array([ALPHA])).item(), self.rise - tolerance)
 
@@ -75,10 +84,11 @@ class Rebalancing:
         return max(float(needed), 2.0 * self.rests_on_few)
 
 
-def class_allowances(classes: PairedTests) -> Floats:
-    """The recall that each class may give up: a common one, down to the worst recall before.
+def recall_floors(classes: PairedTests) -> Floats:
+    """The recall that each class may fall to: a common one, the worst recall before.
 
-    It must also end near the classes that gain, since a rebalance evens recalls out.
+    It must also end near the classes that gain, since a rebalance evens recalls out. A rare class
+    may not fall, so its floor is 1.
     """
     gains = np.maximum(-classes.loss, 0)
     typical_size = np.exp(np.average(np.log(classes.rows), weights=gains))
@@ -86,31 +96,44 @@ def class_allowances(classes: PairedTests) -> Floats:
     # Two imagined hits, so that a class of one missed item does not set the floor at 0.
     worst = ((classes.before * classes.rows + 2) / (classes.rows + 2)).min()
     reached = np.average(classes.after, weights=gains * classes.rows)
-    floor = max(worst, reached - MAX_OVERSHOOT)
-    return np.asarray(np.maximum(classes.before - floor, 0) * common)
+    return np.where(common, max(worst, reached - MAX_OVERSHOOT), 1.0)
 
 
-def cell_allowance(items: PairedItems, in_group: NDArray[np.bool_], label: int) -> float:
-    """The recall that one class may give up in one group, by what it gives up in the others."""
-    others = items[~in_group & (items.label == label)]
-    return UNEVENNESS * max(float(others.before.mean() - others.after.mean()), 0)
+def group_allowances(
+    items: PairedItems, group: Codes, floors: Floats, shared: NDArray[np.bool_]
+) -> tuple[Floats, Floats]:
+    """The loss that is explained in each group, and in each class within each group.
 
-
-def group_allowances(items: PairedItems, group: Codes) -> tuple[Floats, Floats]:
-    """The accuracy that each group would lose if its classes fared as in the other groups.
-
-    That is an estimate too, so this also gives the factor by which it widens the group's margin.
-    A class that is in one group alone is left to that class's own comparison.
+    The second is a table of groups by classes. `shared` marks the groups that gain as the whole
+    set does, whose classes may fall to the `floors` too.
     """
-    classes = items.label.max() + 1
-    keys, cell = np.unique(group * classes + items.label, return_inverse=True)
-    of_group, of_class = np.divmod(keys, classes)
+    keys, cell, rows = np.unique(
+        group * len(floors) + items.label, return_inverse=True, return_counts=True
+    )
+    of_group, of_class = np.divmod(keys, len(floors))
     lost = items.before.astype(np.float64) - items.after
-    rows, losses = np.bincount(cell), np.bincount(cell, lost)
-    other_rows = np.bincount(items.label)[of_class] - rows
-    other_losses = np.bincount(items.label, lost)[of_class] - losses
-    ratio = rows / np.maximum(other_rows, 1)
-    expected = np.where(other_rows > 0, ratio * other_losses, losses)
-    sizes = np.bincount(group)
-    added_variance = np.bincount(of_group, rows * ratio * (other_rows > 0)) / sizes
-    return np.maximum(np.bincount(of_group, expected) / sizes, 0), np.sqrt(1 + added_variance)
+    loss = np.bincount(cell, lost) / rows
+    class_rows = np.bincount(items.label)[of_class]
+    class_before, class_loss, discordance = (
+        np.bincount(items.label, values)[of_class] / class_rows
+        for values in (items.before, lost, np.abs(lost))
+    )
+    # A class is expected to lose here what it loses in all, unless it clearly loses less elsewhere.
+    others = np.maximum(class_rows - rows, 1)
+    elsewhere = (class_loss * class_rows - loss * rows) / others
+    at_most = elsewhere + STANDARD_ERRORS * np.sqrt(discordance / others)
+    expected = np.minimum(class_loss, np.maximum(class_before - floors[of_class], 0))
+    expected = np.minimum(expected, at_most)
+
+    judged, before = rows >= MIN_CELL_ROWS, np.bincount(cell, items.before) / rows
+    share = np.maximum(class_loss / np.maximum(class_before, 1e-9), MAX_SHARE_LOST)
+    expected = np.where(judged, np.minimum(expected, share * before), expected)
+    to_floor = np.where(judged, np.maximum(expected, before - floors[of_class]), expected)
+    # Room that one class leaves above its floor does not pay for another.
+    explained = np.where(shared[of_group], np.clip(loss, expected, to_floor), expected)
+    in_groups = np.bincount(of_group, explained * rows) / np.bincount(group)
+    in_cells = np.zeros((len(shared), len(floors)))
+    in_cells[of_group, of_class] = np.where(
+        shared[of_group], to_floor, np.clip(UNEVENNESS * elsewhere, expected, to_floor)
+    )
+    return np.maximum(in_groups, 0), np.maximum(in_cells, 0)

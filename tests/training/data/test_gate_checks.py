@@ -80,6 +80,14 @@ def test_a_rebalanced_successor_passes_and_its_falls_are_reported():
     )
 
 
+def test_a_large_loss_of_one_class_in_one_group_is_listed_though_it_is_excused():
+    recall = np.array([0.85, 0.8, 0.8, 0.8])[LABELS]
+    recall[(LABELS == 0) & (SITES.codes == 1)] = 0.6
+    rows = compare(model(recall), model([0.95, 0.7, 0.4, 0.3], seed=1))
+    cells = {row.figure: row.finding for row in rows if row.class_name and row.group}
+    assert cells == {"recall of common for site=b": "rebalanced"}
+
+
 def test_each_models_worst_class_and_group_are_reported():
     rows = compare(model([0.8, 0.8, 0.8, 0.4]), model([0.5, 0.9, 0.9, 0.9], seed=1))
     worst = {row.figure: row for row in rows if row.worst}
