@@ -14,7 +14,7 @@ from evenhand.core.comparison.changes import LARGE_LOSS, TOLERANCE, Change, comp
 from evenhand.core.comparison.rebalancing import MAX_SHARE_LOST
 from evenhand.core.errors import BadInput
 from evenhand.core.metrics import figures
-from evenhand.core.names import class_key, name_key
+from evenhand.core.names import class_key
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.monitoring.detection.concentration import describe_collapse
 from evenhand.monitoring.detection.wording import class_error
@@ -23,6 +23,7 @@ from evenhand.service.model.engine import Engine
 from evenhand.training.data.class_names import match_classes
 from evenhand.training.data.dataset import Dataset
 from evenhand.training.data.examples import decode, predictions
+from evenhand.training.evaluation.group_coverage import GroupCoverage
 from evenhand.training.evaluation.holdout import Holdout
 from evenhand.training.evaluation.result import ScoreSummary
 from evenhand.training.evaluation.verdict import (
@@ -51,7 +52,7 @@ def gate(
 ) -> GateVerdict:
     """Judge a model on the held-out items that neither model has seen, and keep the verdict.
 
-    A comparison is inconclusive if the data lacks one of the `expected_groups`.
+    A comparison is inconclusive if one of the `expected_groups` is absent or blank in the data.
     """
     holdout = Holdout.of(dataset, [artefact, against] if against else [artefact], split=split)
     unseen = holdout.dataset[~holdout.leaked]
@@ -102,12 +103,9 @@ def gate(
         notes += _other_falls(comparisons)
         if doubts and log.subject is not None:
             notes.append("More items settle a doubt only if they are of new subjects.")
-        found = set(map(name_key, log.groups))
-        if absent := [name for name in expected_groups if name_key(name) not in found]:
-            doubts.append(
-                f"Its groups by {', '.join(absent)} were not compared, as the data has no such "
-                "column. Name the columns with --groups, or give --groups '' to do without."
-            )
+        coverage = GroupCoverage.of(log[shared].groups, expected_groups)
+        doubts += coverage.doubts
+        notes += coverage.notes
     elif (earlier := _earlier_verdict(artefact)) and earlier.against and not earlier.passed:
         notes.append(
             f"This replaces the verdict against {earlier.against}, which was {earlier.outcome}."

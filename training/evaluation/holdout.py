@@ -95,22 +95,29 @@ class Holdout:
         return self.exact | self.near
 
 
+def groups_of(manifests: Sequence[Manifest]) -> list[str]:
+    """The group columns that any of these models was trained with."""
+    return list(dict.fromkeys(name for manifest in manifests for name in manifest.data.groups))
+
+
 def open_for_model(
     manifest: Manifest,
     data: Path | Sequence[Path],
     *,
+    others: Sequence[Manifest] = (),
     merge: Path | None = None,
     groups: Sequence[str] = (),
     subject: str | None = None,
 ) -> Dataset:
-    """A data set in a model's classes, with those of the model's columns that it has."""
+    """A data set in a model's classes, with those of its and the `others`' columns that it has."""
+    manifests = [manifest, *others]
     dataset = open_dataset(
         data,
         merge=merge,
         groups=groups,
         subject=subject,
-        usual_groups=manifest.data.groups,
-        usual_subject=manifest.data.subject,
+        usual_groups=groups_of(manifests),
+        usual_subject=next((one.data.subject for one in manifests if one.data.subject), None),
         keep_spellings=True,
     )
     if dataset.kind != manifest.input.kind:

@@ -49,14 +49,18 @@ def command(
     from evenhand.core.settings import load_settings
     from evenhand.service.model.store import find
     from evenhand.training.evaluation.gate import gate
-    from evenhand.training.evaluation.holdout import open_for_model
+    from evenhand.training.evaluation.holdout import groups_of, open_for_model
 
     outcomes = load_settings(**decision).outcomes
     artefact = find(model).with_outcomes(outcomes)
     predecessor = find(against).with_outcomes(outcomes) if against else None
-    dataset = open_for_model(artefact.manifest, data, merge=merge, groups=groups, subject=subject)
+    others = [predecessor.manifest] if predecessor else []
+    dataset = open_for_model(
+        artefact.manifest, data, others=others, merge=merge, groups=groups, subject=subject
+    )
     source = click.get_current_context().get_parameter_source("groups")
-    expected = artefact.manifest.data.groups if source == click.ParameterSource.DEFAULT else ()
+    given = source != click.ParameterSource.DEFAULT
+    expected = groups if given else groups_of([artefact.manifest, *others])
     verdict = gate(artefact, dataset, against=predecessor, split=split, expected_groups=expected)
     show(verdict, as_json)
     if not verdict.passed:

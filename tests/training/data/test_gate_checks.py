@@ -7,6 +7,7 @@ from evenhand.core.categorical import Categorical
 from evenhand.core.metrics import figures
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.training.evaluation.gate import compare, refusal_reasons
+from evenhand.training.evaluation.group_coverage import GroupCoverage
 from evenhand.training.evaluation.scoring import calibration, suggest_merges
 
 CLASSES = ("common", "middling", "rare", "scarce")
@@ -94,6 +95,21 @@ def test_each_models_worst_class_and_group_are_reported():
     assert list(worst) == ["worst-class recall", "worst-group accuracy by site"]
     of_class = worst["worst-class recall"]
     assert (of_class.worst, of_class.against) == ("scarce", pytest.approx(0.5, abs=0.05))
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubts", "notes"),
+    [
+        (["x", "y", "y"], 0, 0),
+        (["x", "x", "x"], 0, 1),
+        (["x", "y", None], 0, 1),
+        (["x", None, None], 1, 0),
+        (["unknown", None, None], 1, 0),
+    ],
+)
+def test_a_group_column_with_gaps_is_noted_or_doubted(cells, doubts, notes):
+    coverage = GroupCoverage.of({"site": Categorical.of(cells)}, ["Group_Site"])
+    assert (len(coverage.doubts), len(coverage.notes)) == (doubts, notes)
 
 
 def test_few_subjects_are_little_evidence():

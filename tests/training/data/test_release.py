@@ -15,6 +15,7 @@ from evenhand.service.model import store
 from evenhand.training.data import open_dataset
 from evenhand.training.data.examples import decode
 from evenhand.training.evaluation import gate as gating
+from evenhand.training.evaluation.holdout import open_for_model
 from evenhand.training.evaluation.mc_dropout import dropout_uncertainty
 from evenhand.training.evaluation.verdict import load_verdict
 from harness.datasets import CLASSES, class_files, picture, write
@@ -172,13 +173,40 @@ def test_an_inconclusive_verdict_is_no_pass(evenhand, good, photos, tmp_path, mo
     assert "the gate was inconclusive" in (tmp_path / "card.html").read_text()
 
 
-def test_groups_that_could_not_be_compared_are_a_doubt(evenhand, good, photos, tmp_path):
-    folder = store.find(good).folder
-    copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("model.yaml"))
-    manifest = store.find(good).manifest
-    data = manifest.data.model_copy(update={"groups": ("region",)})
-    manifest.model_copy(update={"data": data}).save(copy)
-    regional = store.save(copy, "regional")
+def trained_with(model, name, tmp_path, **columns):
+    """A stored copy of a model, whose manifest names other columns."""
+    found, skipped = store.find(model), shutil.ignore_patterns("model.yaml")
+    copy = shutil.copytree(found.folder, tmp_path / name, ignore=skipped)
+    data = found.manifest.data.model_copy(update=columns)
+    found.manifest.model_copy(update={"data": data}).save(copy)
+    return store.save(copy, name)
+
+
+def test_the_predecessors_columns_are_read_too(good, photos, tmp_path):
+    plain = trained_with(good, "plain", tmp_path, groups=(), subject=None)
+    by_site = trained_with(good, "by-site", tmp_path, groups=("site",))
+    verdict = gate(plain, photos, "--against", by_site)
+    assert "accuracy for site=north" in [row["figure"] for row in verdict["comparisons"]]
+    by_region = trained_with(good, "by-region", tmp_path, groups=("region",))
+    assert "by region were not" in gate(plain, photos, "--against", by_region)["reasons"][0]
+    dataset = open_for_model(store.find(plain).manifest, photos, others=[store.find(good).manifest])
+    assert dataset.subject_column == "person"
+
+
+def test_a_blank_group_column_is_a_doubt(good, tmp_path):
+    files = class_files([4, 4, 4], seed=12)
+    rows = [f"{path},{path.split('/')[0]}," for path in files]
+    data = write(tmp_path / "new", files | {"manifest.csv": "\n".join(["path,label,site", *rows])})
+    by_site = trained_with(good, "sited", tmp_path, groups=("site",))
+    for model, *options in ([by_site], [good, "--groups", "site"]):
+        verdict = gate(model, data, "--against", good, *options)
+        assert verdict["outcome"] == "inconclusive"
+        assert "12 of the 12 items have no site" in verdict["reasons"][0]
+    assert gate(by_site, data, "--against", good, "--groups", "")["passed"]
+
+
+def test_groups_that_could_not_be_compared_are_a_doubt(good, photos, tmp_path):
+    regional = trained_with(good, "regional", tmp_path, groups=("region",))
     verdict = gate(regional, photos, "--against", good)
     assert verdict["outcome"] == "inconclusive"
     assert "groups by region were not compared" in verdict["reasons"][0]
