@@ -16,12 +16,12 @@ from evenhand.service.model.artefact import NETWORK_FILE, Manifest
 from evenhand.training.backend import choose_device
 from evenhand.training.data import Dataset, Examples, PreparedSplits, prepare
 from evenhand.training.data.class_names import adopt_classes
-from evenhand.training.data.seen import has_digests, learnt_digests
+from evenhand.training.data.seen import has_digests
 from evenhand.training.data.votes import read_votes
 from evenhand.training.fitting.checkpoint import run_digest
 from evenhand.training.fitting.distillation import load_teacher
 from evenhand.training.fitting.fit_record import FitRecord
-from evenhand.training.fitting.lineage import inherited_digests
+from evenhand.training.fitting.lineage import lineage_of, recorded_lineage
 from evenhand.training.fitting.loop import fit
 from evenhand.training.fitting.warm_start import load_initial_weights
 from evenhand.training.models.building import load_network
@@ -68,7 +68,7 @@ def export_fitted(
     dataset, spec = adopt_classes(dataset, fitted.classes), fitted.input
     if spec.kind != dataset.kind:
         raise BadInput(f"the network in {work} takes {spec.kind}, not {dataset.kind}")
-    inherited = learnt_digests(work) if has_digests(work) else inherited_digests(fitted.recipe)
+    inherited = recorded_lineage(work, fitted) if has_digests(work) else lineage_of(fitted.recipe)
     prepared = prepare(dataset, spec, inherited=inherited)
     return _export(work, dataset, prepared, name=name, about=about, int8=int8)
 
@@ -80,7 +80,7 @@ def _fit(
     chosen = choose_device(device)
     spec = choose_input(dataset, recipe)
     teachers = [load_teacher(one, dataset.classes, spec, chosen) for one in recipe.teachers]
-    prepared = prepare(dataset, spec, inherited=inherited_digests(recipe))
+    prepared = prepare(dataset, spec, inherited=lineage_of(recipe))
     items, held_out = prepared.train, _held_out(prepared)
     start, net = recipe.start_from, recipe.net or default_net(spec.kind)
     sources: dict[str, Any] = {

@@ -16,8 +16,8 @@ from evenhand.training.data.examples import Examples, decode
 from evenhand.training.data.profile import DataProfile, profile_dataset
 from evenhand.training.data.seen import (
     DIGEST_FILES,
-    INHERITED_FILE,
-    NO_DIGESTS,
+    NO_LINEAGE,
+    Lineage,
     of_seen_subjects,
     subjects_to_leave_out,
 )
@@ -34,30 +34,30 @@ class PreparedSplits:
     """Empty if the data set gives train and validation only."""
     digests: Mapping[int, NDArray[np.uint64]]
     """The items' content digests, for train and for validation."""
-    inherited: NDArray[np.uint64]
-    """Those of the items that its teachers, or the fit that it starts from, were trained on."""
+    inherited: Lineage
+    """The items that its teachers, or the fit that it starts from, were trained on."""
     notes: tuple[str, ...]
 
     def save_digests(self, folder: Path) -> None:
         """Record in a model's folder which items it saw, so that a later test can find leaks."""
         for split, name in DIGEST_FILES.items():
             np.save(folder / name, np.unique(self.digests[split]))
-        np.save(folder / INHERITED_FILE, np.setdiff1d(self.inherited, self.digests[TRAIN]))
+        self.inherited.save(folder, without=self.digests[TRAIN])
 
 
 def prepare(
-    dataset: Dataset, spec: InputSpec, *, inherited: NDArray[np.uint64] = NO_DIGESTS
+    dataset: Dataset, spec: InputSpec, *, inherited: Lineage = NO_LINEAGE
 ) -> PreparedSplits:
     """Everything that training needs. What was left out is reported on standard error.
 
-    `inherited` are the digests of the items that the model will learn of through other models.
+    `inherited` are the items that the model will learn of through other models.
     """
     if len(dataset.classes) < 2:
         raise BadInput(f"{dataset.source} has only the class {dataset.classes[0]!r}")
     profile = profile_dataset(dataset)
     duplicates = find_duplicates(dataset, profile)
     splits = make_splits(dataset, profile, duplicates)
-    leaked, leak_notes = _leaks(dataset, profile, duplicates, splits, inherited)
+    leaked, leak_notes = _leaks(dataset, profile, duplicates, splits, inherited.digests)
     train, validation, test = (
         decode(dataset[splits == split], spec, leaked=leaked[splits == split])
         for split in range(len(SPLITS))

@@ -1,6 +1,9 @@
 """Which items and subjects a model has seen, by the digests that are kept in its folder."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +17,28 @@ from evenhand.training.data.profile import DataProfile
 DIGEST_FILES = {TRAIN: "trained_on.npy", VALIDATION: "validated_on.npy"}
 INHERITED_FILE = "inherited.npy"
 """The further items that a model's teachers, and theirs, were trained on."""
+PARTLY_INHERITED_FILE = "inherited_in_part.npy"
+"""Takes its place if one of those teachers has no record of its items."""
 MIN_SEEN_TEXTS = 0.25
 NO_DIGESTS = np.empty(0, np.uint64)
+
+
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    """The digests of the items that other models pass on to a model."""
+
+    digests: NDArray[np.uint64]
+    complete: bool = True
+    """False if one of those models, or of theirs, has no record of its items."""
+
+    def save(self, folder: Path, *, without: NDArray[np.uint64]) -> None:
+        for name in (INHERITED_FILE, PARTLY_INHERITED_FILE):
+            (folder / name).unlink(missing_ok=True)
+        name = INHERITED_FILE if self.complete else PARTLY_INHERITED_FILE
+        np.save(folder / name, np.setdiff1d(self.digests, without))
+
+
+NO_LINEAGE = Lineage(NO_DIGESTS)
 
 
 def seen_in_split(folder: Path, split: int, profile: DataProfile) -> NDArray[np.bool_]:
@@ -25,8 +48,15 @@ def seen_in_split(folder: Path, split: int, profile: DataProfile) -> NDArray[np.
 
 def learnt_digests(folder: Path) -> NDArray[np.uint64]:
     """The items that a model or a fit learnt from, by itself or through other models."""
-    digests = np.union1d(_load(folder / DIGEST_FILES[TRAIN]), _load(folder / INHERITED_FILE))
+    names = DIGEST_FILES[TRAIN], INHERITED_FILE, PARTLY_INHERITED_FILE
+    digests = np.unique(np.concatenate([_load(folder / name) for name in names]))
     return np.asarray(digests[digests != 0])
+
+
+def knows_its_sources(folder: Path, recipe: Mapping[str, Any]) -> bool:
+    """Whether a model or a fit has a record of all that it learnt through other models."""
+    taught = recipe.get("teachers") or recipe.get("start_from")
+    return not taught or (folder / INHERITED_FILE).exists()
 
 
 def has_digests(folder: Path) -> bool:

@@ -19,7 +19,7 @@ from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.readers.layouts import open_dataset
 from evenhand.training.data.readers.merge import read_merge
 from evenhand.training.data.seen import (
-    INHERITED_FILE,
+    knows_its_sources,
     learnt_digests,
     of_seen_subjects,
     seen_in_split,
@@ -51,7 +51,8 @@ class Holdout:
         duplicates = find_duplicates(dataset, profile)
         seen = np.any([seen_in_split(model.folder, TRAIN, profile) for model in models], axis=0)
         splits = np.maximum(dataset.splits, TRAIN) if dataset.has_splits else dataset.splits
-        if (splits <= TRAIN).all() and seen.mean() >= MIN_SEEN_SHARE:
+        recognised = bool((splits <= TRAIN).all() and seen.mean() >= MIN_SEEN_SHARE)
+        if recognised:
             # The split that `train` made, even if the data has grown or the options differ.
             validated = seen_in_split(models[0].folder, VALIDATION, profile)
             splits = np.select([seen, validated], [TRAIN, VALIDATION], TEST).astype(np.int8)
@@ -68,7 +69,9 @@ class Holdout:
             learnt |= np.isin(profile.digests, learnt_digests(model.folder))
         train = (splits == TRAIN) & (split != "all")
         exact, near = duplicates.leaks(learnt | train)
-        familiar = of_seen_subjects(dataset, profile, duplicates, train=train, seen=learnt)
+        # A split that was recognised by content holds new subjects' copies of trained items too.
+        given = np.zeros_like(train) if recognised else train
+        familiar = of_seen_subjects(dataset, profile, duplicates, train=given, seen=learnt)
         familiar &= ~exact & ~near
         notes = [*dataset.notes, *duplicates.notes]
         if count := (rows & familiar).sum():
@@ -77,12 +80,10 @@ class Holdout:
                 "model will only meet those subjects, give --subject ''."
             )
         for model in models:
-            recipe = model.manifest.recipe
-            taught = recipe.get("teachers") or recipe.get("start_from")
-            if taught and not (model.folder / INHERITED_FILE).exists():
+            if not knows_its_sources(model.folder, model.manifest.recipe):
                 notes.append(
                     f"{model.manifest.tag} learnt from other models, whose training items are not"
-                    " known, so those are not checked for leaks."
+                    " all known, so those are not checked for leaks."
                 )
         near |= familiar
         dataset = replace(dataset, notes=tuple(notes))

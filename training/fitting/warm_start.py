@@ -19,7 +19,7 @@ def load_initial_weights(
     """The weights of a finished fit.
 
     It must be of the same net and the same training items, by name. What it has seen by
-    content, or through its own teachers, is found by `inherited_digests`.
+    content, or through its own teachers, is found by `lineage_of`.
     """
     fitted = FitRecord.open(folder)
     if fitted.recipe.net != net:

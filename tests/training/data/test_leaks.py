@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from evenhand.training.data.duplicates import find_duplicates
 from evenhand.training.data.profile import profile_dataset
 from evenhand.training.data.seen import learnt_digests, of_seen_subjects
 from evenhand.training.evaluation.holdout import Holdout
-from evenhand.training.fitting.lineage import inherited_digests
+from evenhand.training.fitting.lineage import lineage_of
 from evenhand.training.recipe import Recipe
 from harness.datasets import CLASSES, class_files, picture, write
 
@@ -77,6 +78,7 @@ def test_what_a_teacher_saw_is_leaked_to_its_student(evenhand, lineage):
     assert said["reference_rows"] == 9
     scored = evenhand("evaluate", "pupil", data)
     assert (scored["rows"], scored["leaked"]["exact"], scored["leak_free"]["rows"]) == (15, 6, 9)
+    assert not any("not checked for leaks" in note for note in scored["notes"])
 
     # New data, in which one person has a picture that the teacher saw and one that it did not.
     files = {"old.png": picture([2, 0, 0], 0), "new.png": picture(7), "other.png": picture(8)}
@@ -99,11 +101,36 @@ def test_a_teacher_that_saw_all_of_validation_is_refused(evenhand, lineage, tmp_
     assert "trained on every validation item" in evenhand.refusal("train", data, *options)
 
 
-def test_a_teacher_without_a_record_of_its_items_is_named(lineage, tmp_path, capsys):
-    teacher = shutil.copytree(lineage / "teacher", tmp_path / "teacher")
-    (teacher / "trained_on.npy").unlink()
-    assert not len(inherited_digests(Recipe.of(teachers=[str(teacher)])))
-    assert f"no record of what --teacher {teacher} was trained on" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("fit", "lost", "said"),
+    [("teacher", "trained_on.npy", "what"), ("student", "inherited.npy", "all that")],
+)
+def test_a_teacher_without_a_record_of_its_items_is_named(
+    lineage, tmp_path, capsys, fit, lost, said
+):
+    teacher = shutil.copytree(lineage / fit, tmp_path / "teacher")
+    recipe = Recipe.of(teachers=[str(teacher)])
+    assert lineage_of(recipe).complete
+    (teacher / lost).unlink()
+    assert not lineage_of(recipe).complete
+    assert f"no record of {said} --teacher {teacher} was trained on" in capsys.readouterr().err
+
+
+def test_a_missing_record_is_remembered_by_the_student_and_its_heirs(evenhand, lineage, tmp_path):
+    data, work = lineage / "data", shutil.copytree(lineage / "student", tmp_path / "work")
+    unrecorded = shutil.copytree(lineage / "teacher", tmp_path / "unrecorded")
+    (unrecorded / "trained_on.npy").unlink()
+    for file in work.iterdir():  # A folder that is used again may hold an earlier, whole record.
+        if file.name != "inherited.npy":
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
+    teachers = "--teacher", unrecorded, "--teacher", lineage / "teacher"
+    evenhand("train", data, *QUICK, *teachers, "--fit-only", "--work", work)
+    evenhand("train", data, "--fitted", work, "--name", "unsure", "--float")
+    scored = evenhand("evaluate", "unsure", data)
+    assert any("not checked for leaks" in note for note in scored["notes"])
+    assert scored["leaked"]["exact"] == 6
+    assert not lineage_of(Recipe.of(teachers=["unsure"])).complete
+    assert not lineage_of(Recipe.of(start_from=str(work))).complete
 
 
 def test_a_common_phrase_does_not_mark_its_new_authors_as_seen(tmp_path):
@@ -116,3 +143,15 @@ def test_a_common_phrase_does_not_mark_its_new_authors_as_seen(tmp_path):
     seen = np.isin(texts, ["tha", "ok,", "w0s", "w1s", "w2s"])
     familiar = of_seen_subjects(dataset, profile, duplicates, train=seen & False, seen=seen)
     assert {row[-1] for row, own in zip(rows, familiar, strict=True) if own} == {"s"}
+
+
+def test_nor_does_it_once_they_are_added_to_the_training_data(tmp_path):
+    words = iter(np.random.default_rng(0).integers(10**12, size=100))
+    rows = [f"w{next(words)},{label},{author}" for author in "pqrs" for label in "aabbaabb"]
+    rows += ["thanks,a,p", "thanks,a,s"]
+    file = write(tmp_path, {"m.csv": "\n".join(["text,label,subject", *rows])}) / "m.csv"
+    dataset = open_dataset(file)
+    # It was trained on q, and on p but for one text.
+    np.save(tmp_path / "trained_on.npy", profile_dataset(dataset).digests[[*range(1, 16), -2]])
+    model = SimpleNamespace(folder=tmp_path, manifest=SimpleNamespace(recipe={}))
+    assert Holdout.of(dataset, [model]).leaked.tolist() == [True] + [False] * 16
