@@ -7,6 +7,7 @@ from evenhand.core.categorical import Categorical
 from evenhand.core.metrics import figures
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.training.evaluation.gate import compare, refusal_reasons
+from evenhand.training.evaluation.group_coverage import GroupCoverage
 from evenhand.training.evaluation.scoring import calibration, suggest_merges
 
 CLASSES = ("common", "middling", "rare", "scarce")
@@ -80,12 +81,35 @@ def test_a_rebalanced_successor_passes_and_its_falls_are_reported():
     )
 
 
+def test_a_large_loss_of_one_class_in_one_group_is_listed_though_it_is_excused():
+    recall = np.array([0.85, 0.8, 0.8, 0.8])[LABELS]
+    recall[(LABELS == 0) & (SITES.codes == 1)] = 0.6
+    rows = compare(model(recall), model([0.95, 0.7, 0.4, 0.3], seed=1))
+    cells = {row.figure: row.finding for row in rows if row.class_name and row.group}
+    assert cells == {"recall of common for site=b": "rebalanced"}
+
+
 def test_each_models_worst_class_and_group_are_reported():
     rows = compare(model([0.8, 0.8, 0.8, 0.4]), model([0.5, 0.9, 0.9, 0.9], seed=1))
     worst = {row.figure: row for row in rows if row.worst}
     assert list(worst) == ["worst-class recall", "worst-group accuracy by site"]
     of_class = worst["worst-class recall"]
     assert (of_class.worst, of_class.against) == ("scarce", pytest.approx(0.5, abs=0.05))
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubts", "notes"),
+    [
+        (["x", "y", "y"], 0, 0),
+        (["x", "x", "x"], 0, 1),
+        (["x", "y", None], 0, 1),
+        (["x", None, None], 1, 0),
+        (["unknown", None, None], 1, 0),
+    ],
+)
+def test_a_group_column_with_gaps_is_noted_or_doubted(cells, doubts, notes):
+    coverage = GroupCoverage.of({"site": Categorical.of(cells)}, ["Group_Site"])
+    assert (len(coverage.doubts), len(coverage.notes)) == (doubts, notes)
 
 
 def test_few_subjects_are_little_evidence():
