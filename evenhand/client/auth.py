@@ -17,7 +17,7 @@ class BearerToken(httpx.Auth):
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response]:
         # It is looked up for each request, as the server may have started or stopped since.
         token = self._given
-        if token is None:
+        if token is None and request.url.host in ("localhost", "127.0.0.1", "::1"):
             token = local_token(request.url.host, request.url.port or 80)
         if token:
             request.headers.encoding = "utf-8"

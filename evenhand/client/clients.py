@@ -18,6 +18,8 @@ from evenhand.client.exchange import Call, ClientError, Outcome
 DEFAULT_URL = "http://127.0.0.1:3000"
 LIMITS = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepalive_expiry=2)
 """Servers close a connection that idles for 5 s; one reused just then would lose its request."""
+NO_PROXY = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+"""A proxy of the environment must not see the token that a local server has made."""
 
 
 class RouteMethod[**Arguments, Result]:
@@ -64,6 +66,7 @@ class _Routes[Http: (httpx.Client, httpx.AsyncClient)]:
         self._http: Http = self._connect(
             base_url=_checked(url),
             auth=BearerToken(token),
+            mounts=dict.fromkeys(NO_PROXY),
             timeout=timeout,
             limits=LIMITS,
             verify=verify,

@@ -1,7 +1,7 @@
 """The tokens that a server makes when it is given none, and how its owner's programs find them.
 
 They are files in the state folder. While a server listens, it holds a lock on a note that gives
-their path for its port. A client sends the token only to a port whose note is locked, so it never
+their path for its address. A client sends the token only where the note is locked, so it never
 reaches whatever takes that port next.
 """
 
@@ -32,15 +32,14 @@ def stored_tokens(state: Path) -> tuple[str, str]:
         raise BadInput(f"the state folder {state} cannot be used: {error.strerror}") from None
 
 
-def publish_token(state: Path, port: int) -> None:
-    """Let this user's clients find the folder's token for a port, while this process lives."""
-    import fcntl
-
+def publish_token(state: Path, host: str, port: int) -> None:
+    """Let this user's clients find the folder's token for an address, while this process lives."""
     with contextlib.suppress(OSError, RuntimeError):  # there may be no home to write to
         (notes := NOTES.expanduser()).mkdir(mode=0o700, parents=True, exist_ok=True)
-        own = os.open(notes / str(port), os.O_WRONLY | os.O_CREAT, 0o600)
-        fcntl.flock(own, fcntl.LOCK_SH)
+        own = os.open(notes / f"{host}-{port}", os.O_WRONLY | os.O_CREAT, 0o600)
         os.truncate(own, os.write(own, bytes(state.expanduser().resolve() / TOKEN_FILE)))
+        os.lseek(own, os.getpid(), os.SEEK_SET)  # each worker locks a byte of its own
+        os.lockf(own, os.F_TLOCK, 1)
         for note in notes.iterdir():
             if note.stat().st_mtime < time.time() - NOTE_SECONDS and not _is_held(note):
                 note.unlink()
@@ -48,9 +47,11 @@ def publish_token(state: Path, port: int) -> None:
 
 def local_token(host: str, port: int) -> str | None:
     """The stored token of this user's server at this address, if one runs on this machine."""
-    with contextlib.suppress(OSError, RuntimeError, ValueError):
-        if is_loopback(host) and _is_held(note := NOTES.expanduser() / str(port)):
-            return Path(os.fsdecode(note.read_bytes())).read_text().strip()
+    hosts = ["127.0.0.1", "::1"] if host == "localhost" else [host] * is_loopback(host)
+    for listener in hosts + ["::" if ":" in each else "0.0.0.0" for each in hosts]:
+        with contextlib.suppress(OSError, RuntimeError, ValueError):
+            if _is_held(note := NOTES.expanduser() / f"{listener}-{port}"):
+                return Path(os.fsdecode(note.read_bytes())).read_text().strip()
     return None
 
 
@@ -77,10 +78,8 @@ def _stored(path: Path) -> str:
 
 def _is_held(note: Path) -> bool:
     with note.open("rb") as file:
-        import fcntl  # not on Windows, where no server runs and so there is no note
-
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
             return True
     return False

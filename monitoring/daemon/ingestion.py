@@ -53,7 +53,7 @@ class Ingester:
         for run in _runs(slices):
             if run[0].kind in (frames.PREDICTIONS, frames.EVENTS):
                 runs[run[0].model].append(run)
-            elif run[0].kind != frames.DAMAGED:
+            elif run[0].kind not in (frames.DAMAGED, frames.UNFINISHED):
                 others += run
         others.sort(key=attrgetter("time"))
         sent: list[ReceivedLabel] = []
@@ -87,6 +87,8 @@ class Ingester:
             if version:
                 version.leave_out(payload)
             return []
+        lost = sum(made > self._store.expired_until for made in payload.get("missing", ()))
+        self._store.losses.count("missing_prediction", lost, "labels came for missing predictions")
         if version := version or next(iter(self._versions.ordered()), None):
             version.count_outcomes(payload["outcomes"])
         return [

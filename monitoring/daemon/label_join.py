@@ -49,8 +49,6 @@ class LabelJoiner:
                     model = candidate
                     break
             models.append(model)
-        lost = models.count(LOST)
-        self._store.losses.count("missing_prediction", lost, "labels came for missing predictions")
         return models
 
     def join(self, labels: Sequence[ReceivedLabel]) -> None:

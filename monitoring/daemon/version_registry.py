@@ -130,8 +130,10 @@ class VersionRegistry:
 
     def forget_subjects(self, subjects: Collection[int]) -> None:
         """Unlink these subjects from the rows that statistics and adopted references hold."""
-        for version in self if subjects else ():
-            version.forget_subjects(subjects)
+        for version in self:
+            version.lifecycle.retries.clear()  # they are by input id
+            if subjects:
+                version.forget_subjects(subjects)
         for id_, packed in self._database.execute("SELECT id, reference FROM adoptions").fetchall():
             unlinked = pack_log(anonymised(unpack_log(packed)))
             self._database.execute(

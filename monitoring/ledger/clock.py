@@ -21,8 +21,9 @@ class RetentionClock:
     monitor looks like a jump, so it too delays expiry, by one or two periods at most.
     """
 
-    def __init__(self, marks: Mapping[str, float]) -> None:
-        now = time.time()
+    def __init__(self, marks: Mapping[str, float], *, last_used: float | None = None) -> None:
+        """`last_used` is where the clock starts in a ledger that has no `marks` of it."""
+        now = last_used or time.time()
         fresh = dict(zip(_STATE, (0.0, now, now, now, 0.0, now), strict=True))
         saved = [marks.get(f"clock.{name}", fresh[name]) for name in _STATE]
         self._running, self._offset, self._lowest, self._highest, self._period_start, self._wall = (
@@ -33,9 +34,13 @@ class RetentionClock:
     def marks(self) -> dict[str, float]:
         return {f"clock.{name}": getattr(self, f"_{name}") for name in _STATE}
 
+    @property
+    def now(self) -> float:
+        return self._running + self._offset
+
     def at_most(self, wall: float) -> float:
         """This wall time, unless less time can have passed."""
-        return min(wall, self._running + self._offset + STEP_SECONDS)
+        return min(wall, self.now + STEP_SECONDS)
 
     def tick(self, wall: float) -> Literal["ahead", "back"] | None:
         """Say if the wall clock has just jumped ahead, or has come back from being ahead."""

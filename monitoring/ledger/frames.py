@@ -7,6 +7,8 @@ from zlib import crc32
 
 from evenhand.monitoring.ledger.checksums import corrected
 
+UNFINISHED: Final = -1
+"""Never written. A reader gives it for the half of a frame that a killed worker has left."""
 DAMAGED: Final = 0
 """Never written. A reader gives it in place of bytes that hold no sound frame."""
 PREDICTIONS: Final = 1
@@ -22,6 +24,8 @@ HEARTBEAT: Final = 5
 LEFT_OUT: Final = 6
 """A JSON object: by reason, how many rows came for this model and were not recorded."""
 
+FILLER = b"\xa5"
+"""A reader passes an `UNFINISHED` frame on as this byte, so that its length is kept."""
 _PREFIX = struct.Struct("<II")
 _HEADER = struct.Struct("<BIdqII")
 _PREFIX_AND_HEADER = struct.Struct(_PREFIX.format + _HEADER.format[1:])
@@ -78,6 +82,8 @@ def salvage(data: bytes, *, finished: bool) -> tuple[list[Frame], int]:
 
     Unless the data is `finished`, its end may be a frame that is still being written.
     """
+    if finished and not data.strip(FILLER):
+        return [Frame(UNFINISHED, 0, 0.0, 0, 0, b"", b"")], len(data)
     if len(data) >= _PREFIX_AND_HEADER.size:
         length, checksum = _PREFIX.unpack_from(data)
         for size in (length, *(length ^ 1 << bit for bit in range(32))):

@@ -15,6 +15,7 @@ from evenhand.monitoring.ledger.journal import SUFFIX
 logger = logging.getLogger("evenhand")
 
 _NAME = re.compile(rf"(\w+)-([0-9a-f]+){re.escape(SUFFIX)}")
+PAGE_BYTES = 4096
 READ_BYTES = 1 << 20
 """How much of each journal is read at a time, which bounds the reader's memory and its pauses."""
 
@@ -112,6 +113,11 @@ def _bytes_after(segment: JournalSegment, start: int, file: int) -> int:
     return max(0, min(end, end if segment.end is None else segment.end) - start)
 
 
+def _was_cut_off(data: bytes, offset: int) -> bool:
+    """A signal can stop a write only between two pages. Other short frames are damage."""
+    return not 0 < frames.first_length(data) <= len(data) and not (offset + len(data)) % PAGE_BYTES
+
+
 def _read(segment: JournalSegment, start: int, limit: int) -> tuple[bytes, list[frames.Frame], int]:
     """Whole frames, at least one if there is one; and how many bytes of the file are left."""
     offset = start - segment.start
@@ -129,6 +135,8 @@ def _read(segment: JournalSegment, start: int, limit: int) -> tuple[bytes, list[
                     found, used = frames.salvage(data, finished=finished)
                     if found and found[0].kind != frames.DAMAGED:
                         logger.warning("Corrected a flipped bit in %s", segment.path.name)
+                    elif finished and used == left and _was_cut_off(data, offset):
+                        found, used = frames.salvage(data := frames.FILLER * left, finished=True)
     except FileNotFoundError:
         return b"", [], 0
     return data[:used], found, left - used

@@ -5,7 +5,6 @@ from urllib.parse import quote
 
 import orjson
 
-from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger.folder import create_once, using
 from evenhand.monitoring.ledger.snapshot import SnapshotFile
@@ -23,12 +22,11 @@ def for_model(settings: Settings, name: str | None) -> Settings:
     with using(root):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         owners = create_once(root / "owners", lambda: orjson.dumps(_recorded_names(root) or [name]))
-    try:
-        if name in orjson.loads(owners):
-            return settings
-    except ValueError, TypeError:
-        raise BadInput(f"{root / 'owners'} is damaged; delete it, and it is made anew") from None
-    return settings.model_copy(update={"state": root / f"model-{quote(name, safe='')}"})
+    own = root / f"model-{quote(name, safe='')}"
+    # The snapshot still knows the folder's models if `owners` is damaged.
+    if not own.exists() and (orjson.dumps(name) in owners or name in _recorded_names(root)):
+        return settings
+    return settings.model_copy(update={"state": own})
 
 
 def ledger_folders(state: Path) -> list[Path]:
@@ -38,7 +36,7 @@ def ledger_folders(state: Path) -> list[Path]:
 
 
 def _recorded_names(root: Path) -> list[str]:
-    """The models of a folder from a release that let all of them share it."""
+    """The models in the folder itself, of which the first release let there be several."""
     files = root / "snapshot.json", root / "redis" / "snapshot.json", root / "redis" / "mirror.json"
     snapshots = (SnapshotFile(file).read() for file in files)
     return sorted({model.name for each in snapshots for model in each.models().values()})

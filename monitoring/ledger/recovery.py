@@ -8,7 +8,7 @@ from pathlib import Path
 
 import orjson
 
-from evenhand.monitoring.ledger.database import connect, read_only
+from evenhand.monitoring.ledger.database import connect, has_checksums, read_only
 from evenhand.monitoring.ledger.folder import sync_folder, write_atomically
 
 logger = logging.getLogger("evenhand")
@@ -55,25 +55,36 @@ class Inventory:
 
     def shortfall(self, *, commit: int, records: int) -> int:
         """How many records are gone, at least, from a ledger that has these."""
-        return max(self._records - records, 1) if commit < self._commit else 0
+        # A ledger with an older commit has lost something, and a rebuilt one has no number.
+        return max(self._records - records, min(commit, 1)) if commit < self._commit else 0
+
+
+def mend(path: Path, error: sqlite3.DatabaseError) -> None:
+    """Make the indexes anew if that is enough, which takes far less room than a `rebuild`."""
+    if isinstance(error, DamageFound):
+        with (
+            contextlib.suppress(sqlite3.DatabaseError),
+            contextlib.closing(connect(path)) as ledger,
+        ):
+            ledger.execute("REINDEX")
+            if ledger.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",):
+                logger.error("An index of the ledger was damaged, and has been made anew")
+                return
+    rebuild(path)
 
 
 def rebuild(path: Path) -> None:
-    """Replace a damaged ledger with one that has every row that can still be read."""
-    draft = path.with_suffix(".draft")
-    remove(draft)
-    with contextlib.closing(connect(draft)) as new:
-        tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-        with contextlib.suppress(sqlite3.DatabaseError), read_only(path) as old:
-            old.execute("PRAGMA writable_schema = ON")  # so a damaged entry hides only its table
-            for (table,) in new.execute(tables).fetchall():
-                columns = [column[1] for column in new.execute(f"PRAGMA table_info({table})")]
-                places = ", ".join("?" * len(columns))
-                for row in _readable_rows(old, table, columns):
-                    with contextlib.suppress(sqlite3.IntegrityError):
-                        new.execute(f"INSERT INTO {table} VALUES ({places})", row)
-        new.execute("DELETE FROM marks WHERE name = 'commit'")  # so it is behind its inventory
-        new.commit()
+    """Replace a damaged ledger with one that has every row that can still be read.
+
+    If the new one cannot be written, as on a full disk, that is raised and the old one stays.
+    """
+    remove(draft := path.with_suffix(".draft"))
+    try:
+        with contextlib.closing(connect(draft)) as new, read_only(path) as old:
+            _copy_rows(old, new)
+    except sqlite3.Error:
+        remove(draft)
+        raise
     path.replace(path.with_name(DAMAGED))
     install(draft, path)
     logger.error("The ledger was damaged. It has been rebuilt, and its old file is %s", DAMAGED)
@@ -100,10 +111,28 @@ def remove(path: Path) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
+def _copy_rows(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+    with contextlib.suppress(sqlite3.DatabaseError):
+        old.execute("PRAGMA writable_schema = ON")  # so a damaged entry hides only its table
+    tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    for (table,) in new.execute(tables).fetchall():
+        columns = [column[1] for column in new.execute(f"PRAGMA table_info({table})")]
+        insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
+        for row in _readable_rows(old, table, columns):
+            with contextlib.suppress(sqlite3.IntegrityError):
+                new.execute(insert, row)
+    new.execute("DELETE FROM marks WHERE name = 'commit'")  # so it is behind its inventory
+    new.commit()
+    new.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would not report a failure
+
+
 def _readable_rows(
     database: sqlite3.Connection, table: str, columns: list[str]
 ) -> Iterator[tuple[object, ...]]:
     """A scan ends at a damaged page, so each table with ids is entered again further on."""
+    with contextlib.suppress(sqlite3.DatabaseError):
+        if "checksum" in columns and not has_checksums(database, table):
+            columns = [*columns[:-1], "NULL"]
     select = f"SELECT {', '.join(columns)} FROM {table} NOT INDEXED"
     if columns[0] != "id":
         with contextlib.suppress(sqlite3.DatabaseError):

@@ -1,5 +1,6 @@
 """The ledger's database as one object, and its retention policy."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,6 +16,8 @@ from evenhand.monitoring.ledger.key_index import KeyIndex
 from evenhand.monitoring.ledger.label_store import LabelStore
 from evenhand.monitoring.ledger.losses import Losses
 from evenhand.monitoring.ledger.recovery import DAMAGED, Inventory
+
+logger = logging.getLogger("evenhand")
 
 DAY = 86_400.0
 RETRY_SECONDS = 120.0
@@ -67,7 +70,8 @@ class LedgerStore:
         marks = read_marks(self.database)
         self.expired_until: float = marks.get("expired_until", 0.0)
         """Predictions that arrived up to this time may be gone."""
-        self.clock = RetentionClock(marks)
+        (last_used,) = self.database.execute("SELECT max(moved) FROM cursors").fetchone()
+        self.clock = RetentionClock(marks, last_used=last_used)
         self._next_addresses: dict[str, int] = dict(
             self.database.execute("SELECT writer, address FROM next_addresses")
         )
@@ -96,10 +100,11 @@ class LedgerStore:
         for piece in slices:
             moved[piece.writer] = piece.end
             self._count_gaps(piece)
+        stamp = max(now, self.clock.now)  # or a slow clock would have a busy writer forgotten
         self.cursors |= moved
         self.uncommitted_cursors |= moved
         self.database.executemany(
-            "REPLACE INTO cursors VALUES (?, ?, ?)", [(*cursor, now) for cursor in moved.items()]
+            "REPLACE INTO cursors VALUES (?, ?, ?)", [(*cursor, stamp) for cursor in moved.items()]
         )
 
     def commit(self) -> None:
@@ -198,6 +203,8 @@ class LedgerStore:
         for frame in piece.frames:
             if frame.kind == frames.DAMAGED:
                 lost, expected = lost + 1, expected and expected + 1
+            elif frame.kind == frames.UNFINISHED:
+                logger.warning("Journal %s ends in a write that was cut off", piece.writer)
             elif frame.address:
                 lost += max(frame.address - (expected or frame.address), 0)
                 expected = frame.address + frame.rows

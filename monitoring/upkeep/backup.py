@@ -4,16 +4,28 @@ import contextlib
 import os
 import sqlite3
 import tempfile
+import time
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from evenhand.core.errors import BadInput
+from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import frames
 from evenhand.monitoring.ledger.database import read_only
-from evenhand.monitoring.ledger.folder import KEPT_FILES, sync_folder, try_lock, write_atomically
+from evenhand.monitoring.ledger.folder import (
+    KEPT_FILES,
+    StateFolder,
+    sync_folder,
+    try_lock,
+    write_atomically,
+)
 from evenhand.monitoring.ledger.journal import SUFFIX
+from evenhand.monitoring.upkeep.calls import monitor_of, settings_of, uses_redis
 from evenhand.monitoring.upkeep.contents import DATABASE, Contents, count, existing_ledgers
+
+SHIPPING_SECONDS = 0.5
+"""Time for replicas to pass on what they have acknowledged."""
 
 
 class Backup(BaseModel):
@@ -27,13 +39,16 @@ class Backup(BaseModel):
         return "\n".join([*map(str, self.ledgers), restore])
 
 
-def back_up(state: Path, target: Path) -> Backup:
+def back_up(state: Path, target: Path, settings: Settings) -> Backup:
     """The copy has all that was acknowledged before this call. It appears whole or not at all."""
     folders, target = existing_ledgers(state), target.resolve()
     if target.is_relative_to(state):
         raise BadInput(f"{target} is inside the state folder; a backup belongs elsewhere")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BadInput(f"{target} exists; name a new or empty folder")
+    for path in folders:
+        if uses_redis(path, state) and (path / DATABASE).exists():
+            _commit_stream(settings_of(path, state, settings))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f"{target.name}.") as draft:
@@ -47,6 +62,13 @@ def back_up(state: Path, target: Path) -> Backup:
     except sqlite3.DatabaseError as error:
         raise BadInput(f"the backup failed: {error}. `ledger check` looks for damage") from None
     return Backup(folder=str(target), ledgers=copies)
+
+
+def _commit_stream(settings: Settings) -> None:
+    """What the monitor has not committed is in Redis, and so in no file of its folder."""
+    time.sleep(SHIPPING_SECONDS)
+    with monitor_of(StateFolder(settings), settings, seconds=60) as call:
+        call("commit", None)
 
 
 def _copy(folder: Path, copy: Path) -> None:

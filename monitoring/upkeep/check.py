@@ -85,7 +85,7 @@ def _check(folder: Path) -> CheckedLedger:
         found.problems.append(f"{DATABASE} cannot be read whole: {error}.")
     found.lost = {why: int(marks[f"lost.{why}"]) for why in REASONS if f"lost.{why}" in marks}
     for piece in unread_slices(folder, cursors):
-        if frames.decode(piece.data)[1] < len(piece.data):
+        if piece.frames[0].kind != frames.UNFINISHED and not frames.decode(piece.data)[0]:
             harm = "is damaged" if piece.frames[0].kind == frames.DAMAGED else FLIPPED
             found.problems.append(f"Journal {piece.writer}, at byte {piece.start:,}, {harm}.")
     return found

@@ -18,7 +18,7 @@ ANNOUNCEMENT_SECONDS = 5.0
 """How long an announced version may take to appear in a snapshot."""
 CALL_SECONDS = 30.0
 LOOK_UP_SECONDS = 5.0
-KEYS_PER_CALL = 20_000
+KEYS_PER_CALL, FEW_ADDRESSES = 20_000, 100
 
 
 class MonitorClient:
@@ -75,7 +75,9 @@ class MonitorClient:
         try:
             for start in range(0, len(keys), KEYS_PER_CALL):
                 batch = keys[start : start + KEYS_PER_CALL]
-                found += self.call("look_up", batch, seconds=LOOK_UP_SECONDS)
+                # A label by address is kept without an answer too, so a few do not wait long.
+                brief = len(batch) < FEW_ADDRESSES and min(batch) > 0
+                found += self.call("look_up", batch, seconds=1 if brief else LOOK_UP_SECONDS)
         except Unavailable:
             found += [UNANSWERED] * (len(keys) - len(found))
         return found

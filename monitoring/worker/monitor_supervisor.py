@@ -14,6 +14,7 @@ import time
 
 import orjson
 
+from evenhand.core.environment import PREFIX
 from evenhand.core.installation import IMPORT_ROOT
 from evenhand.core.settings import SECRETS, Settings
 from evenhand.monitoring.ledger.folder import StateFolder, try_lock
@@ -78,9 +79,11 @@ class MonitorSupervisor:
     def _run_monitor(self) -> int:
         # -P keeps the user's working folder off the path, where it could hide a library.
         path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), os.environ.get("PYTHONPATH")]))
+        # It gets its settings from here, as a secret's file may have gone since they were read.
+        inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith(PREFIX)}
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", DAEMON, str(self._folder.path)],
-            env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+            env=inherited | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             pass_fds=[self._lock],
         )

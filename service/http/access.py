@@ -38,7 +38,7 @@ class AccessControl:
             read_token = read_token or stored_read_token
             for host, port in listeners:
                 if is_loopback(host) or host in ("0.0.0.0", "::"):
-                    publish_token(settings.state, port)
+                    publish_token(settings.state, host, port)
         self._tokens = [
             (text.encode(), permission)
             for text, permission in (

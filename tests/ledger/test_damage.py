@@ -16,7 +16,7 @@ from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 from evenhand.monitoring.daemon import faults
 from evenhand.monitoring.daemon.opening import opened
-from evenhand.monitoring.ledger import clock, frames
+from evenhand.monitoring.ledger import clock, frames, recovery
 from evenhand.monitoring.ledger.checksums import corrected
 from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.upkeep.check import check
@@ -235,3 +235,45 @@ def test_a_damaged_index_is_found_and_built_again(local):
         loop.run(threading.Event())
     local.start()
     assert len(exported(worker)) == 300
+
+
+def test_a_slow_clock_has_no_journal_read_twice(local, monkeypatch):
+    worker, real = local.worker(), time.time
+    record(worker, 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: real() - 100 * DAY)
+        predict(worker)
+        worker._producer.call(b'["commit", null]', seconds=60)
+    for _ in range(2):
+        worker._producer.call(b'["commit", null]', seconds=60)
+    assert local.scrape()("predictions_total") == 101
+
+
+def test_a_rebuild_that_cannot_be_written_keeps_the_old_ledger(local, monkeypatch):
+    send(worker := local.worker(), *labels(record(worker, 2000, batch=1000)))
+    local.settle()
+    local.stop()
+    before, connect = local.state.database.read_bytes(), recovery.connect
+
+    def small(path):
+        (database := connect(path)).execute("PRAGMA max_page_count = 40")
+        return database
+
+    monkeypatch.setattr(recovery, "connect", small)
+    with pytest.raises(sqlite3.OperationalError, match="full"):
+        recovery.rebuild(local.state.database)
+    assert local.state.database.read_bytes() == before
+    local.start()
+
+
+def test_the_write_that_a_kill_cut_off_is_no_loss(cluster):
+    worker = cluster.worker()
+    predict(worker)
+    cluster.settle()
+    half = frames.encode(frames.PREDICTIONS, MODEL.key, time.time(), 1, 1, bytes(9000), b"")[:8192]
+    name = journal_of(cluster, worker).with_name(f"killed-{0:016x}.journal")
+    (draft := cluster.folder / "draft").write_bytes(half)
+    draft.replace(name)
+    worker._producer.call(b'["commit", null]', seconds=60)
+    until(lambda: worker._producer.call(b'["commit", null]', seconds=60) and not name.exists())
+    assert cluster.scrape()("ledger_losses_total") == 0

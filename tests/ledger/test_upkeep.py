@@ -12,11 +12,14 @@ import zlib
 from contextlib import closing
 
 import psutil
+import pytest
 
+from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import watchdog
 from evenhand.monitoring.ledger.ids import IdSigner, input_keys
 from evenhand.monitoring.ledger.layout import for_model
+from evenhand.monitoring.upkeep.backup import back_up
 from evenhand.monitoring.upkeep.erase import erase
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.recorder import Recorder
@@ -126,12 +129,16 @@ def test_an_erased_key_is_in_no_file(tmp_path):
         assert server.total("evenhand_predictions_total") == 62
 
 
-def test_erasing_goes_through_redis_too(redis_server, open_cluster):
+def test_backup_and_erase_go_through_redis_too(redis_server, open_cluster):
     cluster = open_cluster(redis_server.url)
     replica = cluster.worker()
+    cluster.settle()
     ids = [predict(replica, subject=who, input_id=f"photo-of-{who}") for who in "ab"]
     send(replica, *({"id": id_, "label": "sad"} for id_ in ids))
-    cluster.settle()
+    (held,) = back_up(cluster.folder / "state", cluster.folder / "copy", cluster.settings).ledgers
+    assert (held.predictions, held.labels) == (2, 2)
+    with pytest.raises(BadInput, match="the monitor's state folder"):
+        erase(cluster.folder / "0", cluster.settings, subjects=["a"], input_ids=[])
     erased = erase(cluster.folder / "state", cluster.settings, subjects=["a"], input_ids=[])
     assert (erased.predictions, erased.labels) == (1, 1)
     assert [row["path"] for row in exported(replica)] == ["photo-of-b"]

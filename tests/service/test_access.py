@@ -6,7 +6,7 @@ import pytest
 from evenhand.client import Client, ClientError
 from evenhand.core.local_tokens import local_token, stored_tokens
 from harness.nginx import nginx
-from harness.servers import BIN, environment, running, serve, wait_for
+from harness.servers import BIN, environment, free_port, running, serve, wait_for
 
 WRITES = ["/feedback", "/events", "/reference/adopt", "/reference/revert"]
 OPEN = ["/", "/livez", "/readyz", "/docs.json", "/metrics", "/model"]
@@ -81,7 +81,9 @@ def test_the_owner_needs_no_setting(tmp_path):
         subprocess.run(command, env=environment(tmp_path), check=True)
         port = server.http.base_url.port
         assert local_token("localhost", port) == token
-        assert local_token("example.org", port) is None
+        assert local_token("example.org", port) is local_token("127.0.0.2", port) is None
+        proxied = environment(tmp_path, {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"})
+        subprocess.run(command, env=proxied | {"NO_PROXY": "", "no_proxy": ""}, check=True)
     assert local_token("127.0.0.1", port) is None, "another program may have the port now"
 
 

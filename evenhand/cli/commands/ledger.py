@@ -33,7 +33,8 @@ def backup(folder: Path, state: Path | None, as_json: bool) -> None:
     """Copy the state folder to a new FOLDER, which can be served as it is."""
     from evenhand.monitoring.upkeep.backup import back_up
 
-    show(back_up(_settings(state).state, folder), as_json)
+    settings = _settings(state)
+    show(back_up(settings.state, folder, settings), as_json)
 
 
 @command.command()

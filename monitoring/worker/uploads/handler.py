@@ -74,7 +74,8 @@ class UploadHandler:
         with self._writing():
             for start in range(0, max(len(labels), 1), LABELS_PER_FRAME):
                 batch = labels[start : start + LABELS_PER_FRAME]
-                text = orjson.dumps({"labels": batch, "outcomes": {} if start else outcomes})
+                once = {"outcomes": outcomes, "missing": validator.missing}
+                text = orjson.dumps({"labels": batch} | ({"outcomes": {}} if start else once))
                 self._journal.append(frames.LABELS, model, now, 0, b"", text, sync=True)
         return result
 

@@ -25,6 +25,7 @@ class _Location(NamedTuple):
     ask: bool = True
     """Whether the monitor's look-up, if it answers, replaces `model`."""
     may_arrive: bool = True
+    time: float = 0.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +43,8 @@ class FeedbackValidator:
     look_up: Callable[[Sequence[int]], list[int]]
     has_event_ids: bool
     """Whether events bring ids of their own. If so, an id not minted here may still arrive."""
+    missing: list[float] = field(default_factory=list)
+    """When each prediction was made that `validate` found to be gone before its time."""
     _label_errors: dict[tuple[int, str], str | None] = field(default_factory=dict)
 
     def validate(self, upload: FeedbackUpload) -> tuple[list[UntimedLabel], FeedbackResult]:
@@ -75,6 +78,7 @@ class FeedbackValidator:
             if model == EXPIRED:
                 refuse(row, "expired", "its prediction has left the ledger")
             elif model == LOST:
+                self.missing.append(place.time)
                 refuse(row, "expired", "its prediction was lost, as by a restore or by damage")
             elif model == ABSENT and not place.may_arrive:
                 refuse(row, "unknown", "no recorded prediction in this state folder has this id")
@@ -90,7 +94,12 @@ class FeedbackValidator:
         if item.id and (decoded := self.signer.verify(item.id)):
             if decoded.time <= self.expired_until:
                 return _Location(decoded.address, EXPIRED, ask=False)
-            return _Location(decoded.address, decoded.model, ask=decoded.time < self.fresh_since)
+            return _Location(
+                decoded.address,
+                decoded.model,
+                ask=decoded.time < self.fresh_since,
+                time=decoded.time,
+            )
         is_event_id = self.has_event_ids and bool(item.id) and not looks_minted(item.id or "")
         if item.input_id and not is_event_id:
             return _Location(input_keys([item.input_id]).item())
