@@ -58,6 +58,11 @@ def address(url):
     return httpx.URL(url).netloc.decode()
 
 
+def promtool(*arguments):
+    result = subprocess.run([installed("promtool"), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def read(name, *, speed=1):
     """A file of the configuration, with every wait `speed` times shorter."""
 
@@ -71,6 +76,12 @@ def read(name, *, speed=1):
         return node
 
     return shortened(yaml.safe_load((CONFIGURATION / name).read_text()))
+
+
+def rules():
+    """Every recording and alerting rule, with those that others read first."""
+    files = [f"rules/{name}.yml" for name in ("recording", "model", "service")]
+    return [rule for file in files for group in read(file)["groups"] for rule in group["rules"]]
 
 
 def write(path, document):
@@ -106,8 +117,8 @@ def daemon(arguments, folder):
 @contextmanager
 def prometheus(folder, urls, *, token=None, notify=None, speed=1):
     """Scrapes `urls` as the job `evenhand`, and tells the Alertmanager `notify`."""
-    for rules in CONFIGURATION.glob("rules/*.yml"):
-        write(folder / "rules" / rules.name, read(f"rules/{rules.name}", speed=speed))
+    for file in CONFIGURATION.glob("rules/*.yml"):
+        write(folder / "rules" / file.name, read(f"rules/{file.name}", speed=speed))
     configuration = read("prometheus.yml", speed=speed)
     (job,) = configuration["scrape_configs"]
     job["static_configs"] = [{"targets": [address(url) for url in urls]}]

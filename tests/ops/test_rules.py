@@ -1,7 +1,6 @@
 """The Prometheus rules, checked by promtool and against the alerts, metrics and runbooks."""
 
 import re
-import subprocess
 
 import pytest
 import yaml
@@ -11,22 +10,12 @@ from evenhand.monitoring.grafana.boards import FOLDER
 from evenhand.monitoring.prometheus.exposition import FAMILIES
 from evenhand.service.http.request_metrics import RequestMetrics
 from harness.paths import ROOT
-from harness.programs import installed
-from harness.prometheus import CONFIGURATION, read
+from harness.prometheus import CONFIGURATION, promtool, rules, write
 
-RULES = [
-    rule
-    for file in sorted(CONFIGURATION.glob("rules/*.yml"))
-    for group in read(f"rules/{file.name}")["groups"]
-    for rule in group["rules"]
-]
+RULES = rules()
 ALERTS = [rule for rule in RULES if "alert" in rule]
+REGIONS = "east", "west"
 CASES = sorted(CONFIGURATION.glob("tests/*.yml"))
-
-
-def promtool(*arguments):
-    result = subprocess.run([installed("promtool"), *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_the_configurations_and_rules_are_valid():
@@ -37,6 +26,42 @@ def test_the_configurations_and_rules_are_valid():
 @pytest.mark.parametrize("cases", CASES, ids=lambda file: file.stem)
 def test_the_rules_pass_their_promtool_cases(cases):
     promtool("test", "rules", cases)
+
+
+@pytest.mark.parametrize("file", CASES, ids=lambda file: file.stem)
+def test_two_deployments_each_get_every_alert_with_their_own_labels(file, tmp_path):
+    """The same cases, as the Prometheus Operator labels them, and with a label that no rule names.
+
+    The two have the same job and instances, so a rule that mixed them would change a figure.
+    """
+
+    def in_region(series, region):
+        instance = re.search(r'instance="(\w+)"', series)[1]
+        own = f'pod="{instance}",container="{instance}",node="{instance}"'
+        return series.replace("{", f'{{namespace="shop",region="{region}",{own},', 1)
+
+    def expected(alert, region):
+        labels = alert["exp_labels"] | {"namespace": "shop", "region": region}
+        labels["deployment_labels"] = f"namespace=shop;region={region};cluster=one;"
+        if instance := labels.get("instance"):
+            labels |= dict.fromkeys(("pod", "container", "node"), instance)
+        return alert | {"exp_labels": labels}
+
+    cases = yaml.load(file.read_text(), yaml.BaseLoader)  # to which `0x40` is no number
+    cases["rule_files"] = [f"{CONFIGURATION}/rules/*.yml"]
+    # It takes too long. tests/ops/test_rates.py gives its rule such labels.
+    cases["tests"] = [case for case in cases["tests"] if not case["name"].startswith("Labels stop")]
+    for case in cases["tests"]:
+        case["external_labels"] = {"cluster": "one", "prometheus_replica": "0"}
+        case["input_series"] = [
+            each | {"series": in_region(each["series"], region)}
+            for each in case["input_series"]
+            for region in REGIONS
+        ]
+        for check in case["alert_rule_test"]:
+            alerts = check["exp_alerts"]
+            check["exp_alerts"] = [expected(each, region) for each in alerts for region in REGIONS]
+    promtool("test", "rules", write(tmp_path / file.name, cases))
 
 
 def test_the_monitors_alerts_have_rules_of_their_severity():

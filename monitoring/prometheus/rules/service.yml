@@ -2,19 +2,30 @@ groups:
   - name: evenhand-service
     interval: 10s
     rules:
-      # The second half sees servers that left service discovery, or whose monitor is still up.
+      # It also sees targets that left service discovery, and servers whose monitor is still up.
       - alert: EvenhandDown
         expr: |
-          max by (job) (up{job=~"evenhand.*"}) == 0
+          group without (instance, pod, container, node) (last_over_time(up{job=~"evenhand.*"}[1h]))
+          unless
+          group without (instance, pod, container, node) (up{job=~"evenhand.*"} == 1)
           or
-          group by (job) (
+          group without (instance, pod, container, node, model, version, route, status) (
             last_over_time(evenhand_http_request_duration_seconds_count{route="/predict", status="200"}[1h])
           )
           unless
-          group by (job) (evenhand_http_request_duration_seconds_count{route="/predict", status="200"})
+          group without (instance, pod, container, node, model, version, route, status) (
+            evenhand_http_request_duration_seconds_count{route="/predict", status="200"}
+          )
         for: 2m
         labels:
           severity: critical
+          # The deployment's own labels as one, since Alertmanager cannot group or inhibit `without`.
+          deployment_labels: &deployment_labels >-
+            {{ range $name, $value := $labels }}
+            {{- if not (match "^(instance|pod|container|node|job|model|version|attribute|group|reason|__name__)$" $name) }}
+            {{- $name }}={{ $value }};{{ end }}{{ end }}
+            {{- range $name, $value := $externalLabels }}
+            {{- if not (match "replica" $name) }}{{ $name }}={{ $value }};{{ end }}{{ end }}
         annotations:
           summary: No server answers.
           description: No server of the job {{ $labels.job }} has been scraped for 2 minutes or more.
@@ -25,6 +36,7 @@ groups:
         for: 5m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: One server or monitor does not answer.
           description: "{{ $labels.instance }} has failed every scrape for 5 minutes or more."
@@ -32,34 +44,65 @@ groups:
 
       - alert: EvenhandErrors
         expr: |
-          sum without (status) (status:evenhand_http_requests:ratio_rate5m{status=~"5..", status!="503"}) > 0.01
-        for: 6m  # longer than the rate's window, which one failure on a quiet server would fill
+          sum without (status) (status:evenhand_http_requests:recent_ratio{status=~"5..", status!="503"}) > 0.01
+        for: 6m  # longer than the short window, which a burst would fill
+        keep_firing_for: 5m
         labels:
           severity: critical
+          deployment_labels: *deployment_labels
         annotations:
           summary: Requests are failing.
           description: >-
-            {{ humanizePercentage $value }} of the requests to {{ $labels.model }}:{{ $labels.version }}
-            ended in a server error in the last 5 minutes (limit: 1%).
+            {{ humanizePercentage $value }} of the recent requests to
+            {{ $labels.model }}:{{ $labels.version }} ended in a server error (limit: 1%).
           runbook_url: docs/runbooks.md#evenhanderrors
 
+      - alert: EvenhandUnavailable
+        expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.25
+        for: 5m  # a burst of two minutes keeps the ratio over the limit for less
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+          deployment_labels: *deployment_labels
+        annotations:
+          summary: A large part of the requests is turned away with 503.
+          description: >-
+            {{ humanizePercentage $value }} of the recent requests to
+            {{ $labels.model }}:{{ $labels.version }} got 503 (limit: 25%).
+          runbook_url: docs/runbooks.md#evenhandunavailable
+
       - alert: EvenhandSheddingLoad
-        expr: sum without (status) (status:evenhand_http_requests:ratio_rate5m{status="503"}) > 0.01
+        expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.01
         for: 6m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Requests are turned away with 503.
           description: >-
-            {{ humanizePercentage $value }} of the requests to {{ $labels.model }}:{{ $labels.version }}
-            were shed in the last 5 minutes (limit: 1%).
+            {{ humanizePercentage $value }} of the recent requests to
+            {{ $labels.model }}:{{ $labels.version }} were shed (limit: 1%).
           runbook_url: docs/runbooks.md#evenhandsheddingload
 
+      # The windows and the evidence are those of `recent_ratio`.
       - alert: EvenhandSlow
-        expr: version:evenhand_predict_seconds:p99_rate5m > 1
+        expr: |
+          (
+            version:evenhand_predict_seconds:p99_rate5m
+            and ignoring (le) le:evenhand_predict_seconds:increase5m{le="+Inf"} >= 20
+          or
+            histogram_quantile(0.99, le:evenhand_predict_seconds:increase1h)
+          ) > 1
+          and max_over_time(version:evenhand_predict_seconds:p99_rate5m[15m]) > 1
+          and round(
+            le:evenhand_predict_seconds:increase1h{le="+Inf"}
+            - ignoring (le) le:evenhand_predict_seconds:increase1h{le="1.0"}
+          ) >= 5
+          and version:evenhand_predict_seconds:p99_rate5m
         for: 10m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Predictions are slow.
           description: >-
@@ -67,28 +110,41 @@ groups:
             {{ humanizeDuration $value }} (limit: 1s).
           runbook_url: docs/runbooks.md#evenhandslow
 
+      # The second half is for sparse traffic and short batches: 5 or more in the hour, unless
+      # recording has visibly resumed, or they are under 1% of those that were recorded.
       - alert: EvenhandNotRecording
         expr: |
-          sum by (job, instance, model, version) (rate(evenhand_unrecorded_predictions_total[1m])) > 0
+          round(increase(evenhand_unrecorded_predictions_total[1h]))
+          and increase(evenhand_unrecorded_predictions_total[1m]) > 0
+          or
+          round(increase(evenhand_unrecorded_predictions_total[1h])) >= 5
+          and increase(evenhand_unrecorded_predictions_total[20m]) > 0
+          and evenhand_unrecorded_predictions_total
+          unless ignoring (instance, pod, container, node, version) 300 * model:evenhand_predictions:rate5m >= 20
+          unless rate(evenhand_unrecorded_predictions_total[1h])
+          < ignoring (instance, pod, container, node, version) group_left ()
+          0.01 * avg_over_time(model:evenhand_predictions:rate5m[1h])
         for: 2m
         keep_firing_for: 5m
         labels:
           severity: critical
+          deployment_labels: *deployment_labels
         annotations:
           summary: Predictions are answered but not recorded.
           description: >-
-            {{ $labels.instance }} fails to record {{ humanize $value }} predictions a second.
+            {{ $labels.instance }} failed to record {{ printf "%.0f" $value }} predictions in the last hour.
             The monitor does not see them, and they cannot be labelled.
           runbook_url: docs/runbooks.md#evenhandnotrecording
 
       - alert: EvenhandRedisUnreachable
         expr: |
-          max by (job, instance) (evenhand_buffered_bytes)
+          max without (model, version) (evenhand_buffered_bytes)
           and
-          min by (job, instance) (evenhand_redis_up) == 0
+          min without (model, version) (evenhand_redis_up) == 0
         for: 2m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: A replica cannot publish to Redis.
           description: >-
@@ -99,14 +155,15 @@ groups:
       # The second half sees replicas with no monitor beside them in their job.
       - alert: EvenhandMonitorDown
         expr: |
-          time() - min by (job) (evenhand_monitor_updated_timestamp_seconds) > 60
+          time() - min without (instance, pod, container, node, model, version) (evenhand_monitor_updated_timestamp_seconds) > 60
           or
-          0 * group by (job) (evenhand_redis_up)
+          0 * group without (instance, pod, container, node, model, version) (evenhand_redis_up)
           unless
-          group by (job) (evenhand_monitor_updated_timestamp_seconds)
+          group without (instance, pod, container, node, model, version) (evenhand_monitor_updated_timestamp_seconds)
         for: 2m
         labels:
           severity: critical
+          deployment_labels: *deployment_labels
         annotations:
           summary: The monitor is gone, so a collapse would not page.
           description: >-
@@ -115,11 +172,32 @@ groups:
             {{- else }}2 minutes or more{{ end }}. Predictions go on, unwatched.
           runbook_url: docs/runbooks.md#evenhandmonitordown
 
+      # No replica of a model can publish, or the monitor is cut off from Redis or far behind.
+      - alert: EvenhandMonitorStalled
+        expr: |
+          min without (model) (max without (instance, pod, container, node, version) (evenhand_redis_up)) == 0
+          or
+          max without (instance, pod, container, node, model, version) (evenhand_monitor_lag_seconds) > 300
+        for: 2m
+        keep_firing_for: 1m  # from Redis's return to the monitor's first read of the backlog
+        labels:
+          severity: critical
+          deployment_labels: *deployment_labels
+        annotations:
+          summary: The monitor sees no current predictions, so a collapse would not page.
+          description: >-
+            {{ if eq $value 0.0 }}No replica of the job {{ $labels.job }} can publish to Redis.
+            {{- else }}The monitor of the job {{ $labels.job }} is {{ humanizeDuration $value }}
+            behind, or has been without Redis for that long.
+            {{- end }} Predictions go on, unwatched.
+          runbook_url: docs/runbooks.md#evenhandmonitorstalled
+
       - alert: EvenhandMonitorLagging
-        expr: max by (job, instance) (evenhand_monitor_lag_seconds) > 30
+        expr: max without (model, version) (evenhand_monitor_lag_seconds) > 30
         for: 5m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: The monitor is behind the traffic.
           description: >-
@@ -128,10 +206,11 @@ groups:
           runbook_url: docs/runbooks.md#evenhandmonitorlagging
 
       - alert: EvenhandMonitorFailing
-        expr: sum by (job, model, version) (increase(evenhand_monitor_failures_total[15m])) > 0
+        expr: sum without (instance, pod, container, node) (increase(evenhand_monitor_failures_total[15m])) > 0
         for: 1m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: The monitor's statistics raised an error.
           description: >-
@@ -140,10 +219,11 @@ groups:
           runbook_url: docs/runbooks.md#evenhandmonitorfailing
 
       - alert: EvenhandGroupsHidden
-        expr: max by (job, instance) (evenhand_group_series_hidden) == 1
+        expr: max without (model, version) (evenhand_group_series_hidden) == 1
         for: 15m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Prometheus scrapes without a token, so no alert on a group can fire.
           description: "{{ $labels.instance }} has withheld its group series for 15 minutes or more."
@@ -153,72 +233,118 @@ groups:
   - name: evenhand-flow
     interval: 1m
     rules:
-      # Silence counts only where the usual rate would have brought 20 predictions in 15 minutes.
+      # Until there are two days to learn from, only traffic that has been steady is judged. The
+      # last part sees a stop in hours that were busy a week ago, however long the nights are.
       - alert: EvenhandTrafficStopped
         expr: |
-          60 * avg_over_time(model:evenhand_predictions:rate5m[6h]) > 20 / 15
-          and
-          model:evenhand_predictions:rate5m == 0
+          max without (flow) (
+            flow:evenhand_rows:overdue_seconds{flow="predictions"}
+            and (
+              last_over_time(flow:evenhand_rows:rate5m[6d] offset 2d)
+              or count_over_time(flow:evenhand_rows:ended_pause_seconds[2d]) >= 30
+              and max_over_time(flow:evenhand_rows:ended_pause_seconds[2d]) <= 1800
+            )
+          or
+            (flow:evenhand_rows:idle_seconds{flow="predictions"} > 0) + 300
+            and 900 * min_over_time(flow:evenhand_rows:rate5m[2h] offset 167h) >= 20
+          )
+          unless max without (instance, pod, container, node, version) (evenhand_model_active) == 0
         for: 10m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Predictions have stopped.
           description: >-
-            {{ $labels.model }} has made no prediction for 15 minutes or more, against
-            {{ printf "%.0f" $value }} a minute over the last 6 hours.
+            {{ $labels.model }} has made no prediction for {{ humanizeDuration $value }}, which its
+            traffic of the last week does not explain.
           runbook_url: docs/runbooks.md#evenhandtrafficstopped
 
-      # A day and a half, so that labels which come once a day may be late.
+      # At least a day and a half, so that labels which come once a day may be late.
       - alert: EvenhandLabelsStopped
         expr: |
-          86400 * avg_over_time(model:evenhand_labels:rate5m[7d]) > 20
+          max without (flow) (flow:evenhand_rows:overdue_seconds{flow="labels"}) > 36 * 3600
           and
-          max_over_time(model:evenhand_labels:rate5m[36h]) == 0
-          and
-          max_over_time(model:evenhand_predictions:rate5m[6h]) > 0
+          max_over_time(model:evenhand_predictions:rate5m[36h]) > 0
+          unless max without (instance, pod, container, node, version) (evenhand_model_active) == 0
         for: 10m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Labels have stopped, so error rates are out of date.
           description: >-
-            {{ $labels.model }} has had no label for 36 hours or more, against
-            {{ printf "%.0f" $value }} a day over the last week.
+            {{ $labels.model }} has had no label for {{ humanizeDuration $value }}, though its
+            predictions go on.
           runbook_url: docs/runbooks.md#evenhandlabelsstopped
 
+      # Of the last hour or, if that had under 20 items, of the last day.
       - alert: EvenhandFeedbackRefused
         expr: |
-          sum by (job, model) (increase(evenhand_feedback_total{outcome=~"expired|unknown|invalid"}[1h]))
-          / (sum by (job, model) (increase(evenhand_feedback_total[1h])) >= 20)
-          > 0.1
+          (
+            sum without (instance, pod, container, node, version, outcome) (increase(evenhand_feedback_total{outcome=~"expired|unknown|invalid"}[1h]))
+            / (sum without (instance, pod, container, node, version, outcome) (increase(evenhand_feedback_total[1h])) >= 20)
+          or
+            sum without (instance, pod, container, node, version, outcome) (increase(evenhand_feedback_total{outcome=~"expired|unknown|invalid"}[1d]))
+            / (sum without (instance, pod, container, node, version, outcome) (increase(evenhand_feedback_total[1d])) >= 20)
+            and sum without (instance, pod, container, node, version, outcome) (round(increase(evenhand_feedback_total{outcome=~"expired|unknown|invalid"}[1d]))) >= 5
+          ) > 0.1
         for: 10m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Much of the feedback cannot be used.
           description: >-
-            {{ humanizePercentage $value }} of the last hour's feedback for {{ $labels.model }} was
+            {{ $of := "" }}{{ range $name, $value := $labels }}{{ $of = printf "%s%s=%q," $of $name $value }}{{ end -}}
+            {{ humanizePercentage $value }} of the recent feedback for {{ $labels.model }} was
             expired, unknown or invalid (limit: 10%).
-            {{- range printf "min(evenhand_label_horizon_seconds{job=%q,model=%q})" $labels.job $labels.model | query }}
+            {{- range printf "min(evenhand_label_horizon_seconds{%s})" $of | query }}
             Predictions can be labelled for {{ humanizeDuration .Value }}.
             {{- end }}
           runbook_url: docs/runbooks.md#evenhandfeedbackrefused
 
       - alert: EvenhandLabelsSuspect
         expr: |
-          max by (job, model, version) (evenhand_labels_suspect) == 1
+          max without (instance, pod, container, node) (evenhand_labels_suspect) == 1
           and
-          max by (job, model, version) (evenhand_model_active) == 1
+          max without (instance, pod, container, node) (evenhand_model_active) == 1
         for: 10m
         labels:
           severity: warning
+          deployment_labels: *deployment_labels
         annotations:
           summary: Nearly every label contradicts its prediction.
           description: >-
+            {{ $of := "" }}{{ range $name, $value := $labels }}{{ $of = printf "%s%s=%q," $of $name $value }}{{ end -}}
             The labels of {{ $labels.model }}:{{ $labels.version }} may be complaints, or belong to
             other predictions.
-            {{- range printf "min(evenhand_accuracy_ratio{job=%q,model=%q,version=%q,bound='estimate'})" $labels.job $labels.model $labels.version | query }}
+            {{- range printf "min(evenhand_accuracy_ratio{%sbound='estimate'})" $of | query }}
             Only {{ humanizePercentage .Value }} of the recent ones agree with the model.
             {{- end }}
           runbook_url: docs/runbooks.md#evenhandlabelssuspect
+
+      - record: reason:evenhand_ledger_losses:max
+        expr: max without (instance, pod, container, node) (evenhand_ledger_losses_total)
+
+      # Damage is often found at a start. A new pod's counter then begins above zero, which
+      # `increase` cannot see, so the second half compares it with its predecessor's.
+      - alert: EvenhandRecordsLost
+        expr: |
+          sum without (instance, pod, container, node) (round(increase(evenhand_ledger_losses_total[1h]))) > 0
+          or
+          reason:evenhand_ledger_losses:max
+          - (
+            last_over_time(reason:evenhand_ledger_losses:max[7d] offset 1h)
+            or min_over_time(reason:evenhand_ledger_losses:max[1h])
+          ) > 0
+        for: 1m
+        labels:
+          severity: warning
+          deployment_labels: *deployment_labels
+        annotations:
+          summary: Stored records were lost.
+          description: >-
+            The ledger of {{ $labels.model }}:{{ $labels.version }} counted
+            {{ printf "%.0f" $value }} losses as {{ $labels.reason }} in the last hour.
+          runbook_url: docs/runbooks.md#evenhandrecordslost

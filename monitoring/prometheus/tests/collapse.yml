@@ -1,6 +1,6 @@
 rule_files: [../rules/*.yml]
 evaluation_interval: 10s
-group_eval_order: [evenhand-recording, evenhand-model, evenhand-service, evenhand-flow]
+group_eval_order: [evenhand-recording, evenhand-pauses, evenhand-model, evenhand-service, evenhand-flow]
 
 tests:
   - name: A collapse pages after a minute, and resolves 90 seconds after it ends
@@ -64,6 +64,24 @@ tests:
         values: 1x10
       - series: evenhand_predictions_total{job="evenhand", instance="a", model="faces", version="1", class="happy"}
         values: 500x10
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PredictionCollapse
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: version, job: evenhand, model: faces, version: "1"}
+            exp_annotations:
+              summary: The model's predictions have crowded onto few classes.
+              runbook_url: docs/runbooks.md#predictioncollapse
+              description: >-
+                faces:1 has collapsed, and a changed population does not explain it.
+
+  - name: The shares of a handful of predictions are not quoted
+    interval: 10s
+    input_series:
+      - series: evenhand_alert_state{job="evenhand", instance="a", model="faces", version="1", alert="PredictionCollapse", state="firing"}
+        values: 1x10
+      - series: evenhand_predictions_total{job="evenhand", instance="a", model="faces", version="1", class="sad"}
+        values: 0x3 1x7
     alert_rule_test:
       - eval_time: 1m
         alertname: PredictionCollapse

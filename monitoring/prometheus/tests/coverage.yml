@@ -1,6 +1,6 @@
 rule_files: [../rules/*.yml]
 evaluation_interval: 10s
-group_eval_order: [evenhand-recording, evenhand-model, evenhand-service, evenhand-flow]
+group_eval_order: [evenhand-recording, evenhand-pauses, evenhand-model, evenhand-service, evenhand-flow]
 
 tests:
   - name: Rows that are left out, by the reasons that hide something

@@ -1,6 +1,6 @@
 rule_files: [../rules/*.yml]
 evaluation_interval: 1m
-group_eval_order: [evenhand-recording, evenhand-model, evenhand-service, evenhand-flow]
+group_eval_order: [evenhand-recording, evenhand-pauses, evenhand-model, evenhand-service, evenhand-flow]
 
 tests:
   - name: Traffic stops
@@ -18,8 +18,8 @@ tests:
               summary: Predictions have stopped.
               runbook_url: docs/runbooks.md#evenhandtrafficstopped
               description: >-
-                faces has made no prediction for 15 minutes or more, against 48 a minute over the
-                last 6 hours.
+                faces has made no prediction for 16m 0s, which its traffic of the last week does
+                not explain.
 
   - name: A rollout is not a stop
     interval: 1m
@@ -28,6 +28,16 @@ tests:
         values: 0+60x59 3600x40
       - series: evenhand_predictions_total{job="evenhand", instance="a", model="faces", version="2", class="happy"}
         values: 0x59 0+60x40
+    alert_rule_test:
+      - {eval_time: 90m, alertname: EvenhandTrafficStopped, exp_alerts: []}
+
+  - name: A model that another has replaced has not stopped
+    interval: 1m
+    input_series:
+      - series: evenhand_predictions_total{job="evenhand", instance="a", model="faces", version="1", class="happy"}
+        values: 0+60x59 3600x40
+      - series: evenhand_model_active{job="evenhand", instance="a", model="faces", version="1"}
+        values: 1x60 0x40
     alert_rule_test:
       - {eval_time: 90m, alertname: EvenhandTrafficStopped, exp_alerts: []}
 
@@ -47,8 +57,8 @@ tests:
       - series: evenhand_labels_total{job="evenhand", instance="a", model="faces", version="1", class="happy"}
         values: 0+10x59 600x2240
     alert_rule_test:
-      - {eval_time: 37h14m, alertname: EvenhandLabelsStopped, exp_alerts: []}
-      - eval_time: 37h15m
+      - {eval_time: 37h9m, alertname: EvenhandLabelsStopped, exp_alerts: []}
+      - eval_time: 37h10m
         alertname: EvenhandLabelsStopped
         exp_alerts:
           - exp_labels: {severity: warning, job: evenhand, model: faces}
@@ -56,7 +66,7 @@ tests:
               summary: Labels have stopped, so error rates are out of date.
               runbook_url: docs/runbooks.md#evenhandlabelsstopped
               description: >-
-                faces has had no label for 36 hours or more, against 387 a day over the last week.
+                faces has had no label for 1d 12h 11m 0s, though its predictions go on.
 
   - name: Feedback comes too late
     interval: 1m
@@ -77,7 +87,7 @@ tests:
               summary: Much of the feedback cannot be used.
               runbook_url: docs/runbooks.md#evenhandfeedbackrefused
               description: >-
-                25% of the last hour's feedback for faces was expired, unknown or invalid (limit:
+                25% of the recent feedback for faces was expired, unknown or invalid (limit:
                 10%). Predictions can be labelled for 2h 0m 0s.
 
   - name: Complaints sent as samples
@@ -101,3 +111,48 @@ tests:
               description: >-
                 The labels of faces:1 may be complaints, or belong to other predictions. Only 2% of
                 the recent ones agree with the model.
+
+  - name: Records are lost, which is told for an hour
+    interval: 1m
+    input_series:
+      - series: evenhand_ledger_losses_total{job="evenhand", instance="a", model="faces", version="1", reason="damaged_journal"}
+        values: 0x9 3x70
+    alert_rule_test:
+      - {eval_time: 10m, alertname: EvenhandRecordsLost, exp_alerts: []}
+      - eval_time: 11m
+        alertname: EvenhandRecordsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evenhand, model: faces, version: "1", reason: damaged_journal}
+            exp_annotations:
+              summary: Stored records were lost.
+              runbook_url: docs/runbooks.md#evenhandrecordslost
+              description: The ledger of faces:1 counted 3 losses as damaged_journal in the last hour.
+      - {eval_time: 71m, alertname: EvenhandRecordsLost, exp_alerts: []}
+
+  - name: A new pod finds damage before its first scrape, two hours after the old one went
+    interval: 1m
+    input_series:
+      - series: evenhand_ledger_losses_total{job="evenhand", instance="a", model="faces", version="1", reason="damaged_journal"}
+        values: 5x9 stale
+      - series: evenhand_ledger_losses_total{job="evenhand", instance="b", model="faces", version="1", reason="damaged_journal"}
+        values: _x130 7x10
+    alert_rule_test:
+      - {eval_time: 130m, alertname: EvenhandRecordsLost, exp_alerts: []}
+      - eval_time: 131m
+        alertname: EvenhandRecordsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evenhand, model: faces, version: "1", reason: damaged_journal}
+            exp_annotations:
+              summary: Stored records were lost.
+              runbook_url: docs/runbooks.md#evenhandrecordslost
+              description: The ledger of faces:1 counted 2 losses as damaged_journal in the last hour.
+
+  - name: A new pod's old losses are not told again
+    interval: 1m
+    input_series:
+      - series: evenhand_ledger_losses_total{job="evenhand", instance="a", model="faces", version="1", reason="damaged_journal"}
+        values: 5x9 stale
+      - series: evenhand_ledger_losses_total{job="evenhand", instance="b", model="faces", version="1", reason="damaged_journal"}
+        values: _x12 5x10
+    alert_rule_test:
+      - {eval_time: 15m, alertname: EvenhandRecordsLost, exp_alerts: []}

@@ -1,6 +1,6 @@
 rule_files: [../rules/*.yml]
 evaluation_interval: 10s
-group_eval_order: [evenhand-recording, evenhand-model, evenhand-service, evenhand-flow]
+group_eval_order: [evenhand-recording, evenhand-pauses, evenhand-model, evenhand-service, evenhand-flow]
 
 tests:
   - name: The only server is down
@@ -27,6 +27,23 @@ tests:
         values: 1x40
       - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="200"}
         values: 0+1x5 stale
+    alert_rule_test:
+      - {eval_time: 2m50s, alertname: EvenhandDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: EvenhandDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand}
+            exp_annotations:
+              summary: No server answers.
+              runbook_url: docs/runbooks.md#evenhanddown
+              description: >-
+                No server of the job evenhand has been scraped for 2 minutes or more.
+
+  - name: A monitor that has no servers leaves service discovery
+    interval: 10s
+    input_series:
+      - series: up{job="evenhand", instance="monitor"}
+        values: 1x5 stale
     alert_rule_test:
       - {eval_time: 2m50s, alertname: EvenhandDown, exp_alerts: []}
       - eval_time: 3m
@@ -82,8 +99,7 @@ tests:
               summary: Requests are failing.
               runbook_url: docs/runbooks.md#evenhanderrors
               description: >-
-                5% of the requests to faces:1 ended in a server error in the last 5 minutes (limit:
-                1%).
+                5% of the recent requests to faces:1 ended in a server error (limit: 1%).
       - {eval_time: 6m10s, alertname: EvenhandSheddingLoad, exp_alerts: []}
 
   - name: One error on a quiet server does not page
@@ -114,8 +130,27 @@ tests:
               summary: Requests are turned away with 503.
               runbook_url: docs/runbooks.md#evenhandsheddingload
               description: >-
-                20% of the requests to faces:1 were shed in the last 5 minutes (limit: 1%).
+                20% of the recent requests to faces:1 were shed (limit: 1%).
       - {eval_time: 6m10s, alertname: EvenhandErrors, exp_alerts: []}
+      - {eval_time: 6m10s, alertname: EvenhandUnavailable, exp_alerts: []}
+
+  - name: Every request is shed
+    interval: 10s
+    input_series:
+      - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="200"}
+        values: 0x40
+      - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="503"}
+        values: 0+100x40
+    alert_rule_test:
+      - {eval_time: 5m, alertname: EvenhandUnavailable, exp_alerts: []}
+      - eval_time: 5m10s
+        alertname: EvenhandUnavailable
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand, model: faces, version: "1"}
+            exp_annotations:
+              summary: A large part of the requests is turned away with 503.
+              runbook_url: docs/runbooks.md#evenhandunavailable
+              description: "100% of the recent requests to faces:1 got 503 (limit: 25%)."
 
   - name: Slow predictions
     interval: 10s
@@ -127,8 +162,8 @@ tests:
       - series: evenhand_http_request_duration_seconds_bucket{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="200", le="+Inf"}
         values: 0+100x70
     alert_rule_test:
-      - {eval_time: 10m, alertname: EvenhandSlow, exp_alerts: []}
-      - eval_time: 10m10s
+      - {eval_time: 10m20s, alertname: EvenhandSlow, exp_alerts: []}
+      - eval_time: 10m30s
         alertname: EvenhandSlow
         exp_alerts:
           - exp_labels: {severity: warning, job: evenhand, model: faces, version: "1"}
@@ -153,8 +188,8 @@ tests:
               summary: Predictions are answered but not recorded.
               runbook_url: docs/runbooks.md#evenhandnotrecording
               description: >-
-                a fails to record 50 predictions a second. The monitor does not see them, and they
-                cannot be labelled.
+                a failed to record 6500 predictions in the last hour. The monitor does not see them,
+                and they cannot be labelled.
 
   - name: Redis is away
     interval: 10s
@@ -174,6 +209,45 @@ tests:
               runbook_url: docs/runbooks.md#evenhandredisunreachable
               description: >-
                 a holds 3MiB of events on its own disk, which the monitor has not seen.
+
+  - name: One replica without Redis does not page, but the last one does
+    interval: 10s
+    input_series:
+      - series: evenhand_redis_up{job="evenhand", instance="a", model="faces", version="1"}
+        values: 0x40
+      - series: evenhand_redis_up{job="evenhand", instance="b", model="faces", version="2"}
+        values: 1x17 0x22
+    alert_rule_test:
+      - {eval_time: 4m50s, alertname: EvenhandMonitorStalled, exp_alerts: []}
+      - eval_time: 5m
+        alertname: EvenhandMonitorStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand}
+            exp_annotations:
+              summary: The monitor sees no current predictions, so a collapse would not page.
+              runbook_url: docs/runbooks.md#evenhandmonitorstalled
+              description: >-
+                No replica of the job evenhand can publish to Redis. Predictions go on, unwatched.
+
+  - name: Only the monitor is cut off from Redis
+    interval: 10s
+    input_series:
+      - series: evenhand_redis_up{job="evenhand", instance="a", model="faces", version="1"}
+        values: 1x50
+      - series: evenhand_monitor_lag_seconds{job="evenhand", instance="monitor", model="faces", version="1"}
+        values: 0+10x50
+    alert_rule_test:
+      - {eval_time: 7m, alertname: EvenhandMonitorStalled, exp_alerts: []}
+      - eval_time: 7m10s
+        alertname: EvenhandMonitorStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand}
+            exp_annotations:
+              summary: The monitor sees no current predictions, so a collapse would not page.
+              runbook_url: docs/runbooks.md#evenhandmonitorstalled
+              description: >-
+                The monitor of the job evenhand is 7m 10s behind, or has been without Redis for that
+                long. Predictions go on, unwatched.
 
   - name: The monitor has stopped
     interval: 10s
