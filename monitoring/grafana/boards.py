@@ -65,8 +65,12 @@ def _dashboard(title: str, description: str, panels: list[Panel]) -> dashboard.D
         .include_vars(True)
         .keep_time(True)
     )
+    # The SDK's default is a menu in which Grafana 12.3 draws no links to dashboards. No builder
+    # method unsets it.
+    siblings.build().placement = None  # type: ignore[assignment]
     # The monitor's counter and the server's own, since either may be scraped without the other.
     either = '__name__=~"evenhand_(unrecorded_)?predictions_total"'
+    of_model = f'{either}, job=~"$job", model="$model"'
     board = (
         dashboard.Dashboard(title)
         .description(description)
@@ -78,6 +82,10 @@ def _dashboard(title: str, description: str, panels: list[Panel]) -> dashboard.D
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
         .with_variable(_query_variable("job", f"{{{either}}}").multi(True).include_all(True))
         .with_variable(_query_variable("model", f'{{{either}, job=~"$job"}}'))
+        # One of each at a time, so that no figure averages staging with production.
+        .with_variable(_query_variable("cluster", f"{{{of_model}}}"))
+        .with_variable(_query_variable("namespace", f'{{{of_model}, cluster=~"$cluster"}}'))
+        .with_variable(dashboard.AdHocVariable("filters").datasource(DATASOURCE))
     )
     for number, panel in enumerate(panels, start=1):
         board.with_panel(panel.id(number))

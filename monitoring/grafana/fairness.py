@@ -24,12 +24,9 @@ def fairness_panels() -> list[Panel]:
     mix = shares("group_predictions_total", f'{ATTRIBUTE}, class!=""', within=GROUP)
     recall = latest("group_recall_ratio", ATTRIBUTE, by=f"{GROUP}, class")
     false_positives = latest("group_false_positive_ratio", ATTRIBUTE, by=f"{GROUP}, class")
+    groups, band = f'{SELECTOR}, {ATTRIBUTE}, group!=""', ("attribute", "group", "alert")
     return [
-        alert_timeline_panel(
-            "Alerts on groups",
-            f'{SELECTOR}, {ATTRIBUTE}, group!=""',
-            by=("attribute", "group", "alert"),
-        ).height(12),
+        alert_timeline_panel("Alerts on groups", groups, by=band, states=["firing"]),
         time_series_panel(
             "Estimated loss",
             "The accuracy that each group has lost since its own past, without labels. Of many"
@@ -130,4 +127,5 @@ def fairness_panels() -> list[Panel]:
             latest("group_label_coverage_ratio", ATTRIBUTE, by=GROUP),
             width=8,
         ),
+        alert_timeline_panel("Every check on groups", groups, by=band).height(30),
     ]

@@ -1,7 +1,7 @@
 """The service health dashboard: errors, latency, and whether the monitor keeps up."""
 
 from evenhand.monitoring.grafana.panels import PERCENT_UNIT, Panel, stat_panel, time_series_panel
-from evenhand.monitoring.grafana.queries import SELECTOR, latency, rate, series
+from evenhand.monitoring.grafana.queries import DEPLOYMENT, SELECTOR, latency, rate, series
 
 REQUESTS = "http_request_duration_seconds_count"
 WORK = 'route=~"/predict.*|/events|/feedback"'
@@ -19,7 +19,7 @@ def health_panels() -> list[Panel]:
             "Targets up",
             "Servers and monitors that answer a scrape.",
             "none",
-            'sum(up{job=~"$job"})',
+            f"sum(up{{{DEPLOYMENT}}})",
         ),
         stat_panel(
             "Predictions", "As the monitor has counted them.", "ops", rate("predictions_total")

@@ -1,7 +1,8 @@
 """The few kinds of panel that the dashboards are made of."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from string import ascii_uppercase
+from typing import cast
 
 from grafana_foundation_sdk.builders import (
     bargauge,
@@ -21,6 +22,7 @@ from grafana_foundation_sdk.models.dashboard import (
     ValueMap,
     ValueMappingResult,
 )
+from grafana_foundation_sdk.models.statetimeline import Options as TimelineOptions
 
 type Panel = timeseries.Panel | stat.Panel | bargauge.Panel | statetimeline.Panel
 
@@ -112,9 +114,11 @@ def bar_gauge_panel(
     )
 
 
-def alert_timeline_panel(title: str, selector: str, *, by: tuple[str, ...]) -> statetimeline.Panel:
-    """A band for each alert, coloured by the monitor's state."""
-    numbered = dict(enumerate(STATES))
+def alert_timeline_panel(
+    title: str, selector: str, *, by: tuple[str, ...], states: Collection[str] = STATES
+) -> statetimeline.Panel:
+    """A band for each alert that was in one of `states`, coloured by the monitor's state."""
+    numbered = {code: state for code, state in enumerate(STATES) if state in states}
     query = " or ".join(
         f'{code} * (evenhand_alert_state{{{selector}, state="{state}"}} == 1)'
         for code, state in numbered.items()
@@ -124,7 +128,7 @@ def alert_timeline_panel(title: str, selector: str, *, by: tuple[str, ...]) -> s
         for code, state in numbered.items()
     }
     legend = " ".join(f"{{{{{label}}}}}" for label in by)
-    return (
+    panel = (
         statetimeline.Panel()
         .title(title)
         .description(
@@ -139,6 +143,9 @@ def alert_timeline_panel(title: str, selector: str, *, by: tuple[str, ...]) -> s
         .merge_values(True)
         .with_target(_query(f"max by ({', '.join(by)}) ({query})", legend).ref_id("A").range())
     )
+    # The SDK's default is pages of 20 rows, and an alert on the second would be out of sight.
+    cast("TimelineOptions", panel.build().options).per_page = None
+    return panel
 
 
 def _query(expression: str, legend: str) -> prometheus.Dataquery:

@@ -3,7 +3,9 @@
 In each, `where` holds further label matchers.
 """
 
-SELECTOR = 'job=~"$job", model="$model"'
+DEPLOYMENT = 'job=~"$job", cluster=~"$cluster", namespace=~"$namespace"'
+"""Where the series have no `cluster` or `namespace`, the variable is empty and matches them."""
+SELECTOR = f'{DEPLOYMENT}, model="$model"'
 
 
 def series(metric: str, where: str = "") -> str:
