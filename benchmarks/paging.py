@@ -20,6 +20,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
+from evenhand.core.local_tokens import stored_tokens
 from evenhand.demo.photos import read_photos
 from evenhand.demo.scenes import SCENES, SITES, sample_captures
 from evenhand.service.model import store
@@ -43,7 +44,8 @@ class Deployment:
         self.serving = stack.enter_context(ExitStack())
         self.alertmanager = stack.enter_context(alertmanager(folder))
         url = f"http://127.0.0.1:{self.port}"
-        stack.enter_context(prometheus(folder, [url], notify=self.alertmanager))
+        _, read_token = stored_tokens(folder / "state")
+        stack.enter_context(prometheus(folder, [url], token=read_token, notify=self.alertmanager))
         self.collapsed_seconds = 0
         self.requests, self.seconds = 0, 0.0
 

@@ -26,6 +26,8 @@ services:
       EVENHAND_WORKERS: ${EVENHAND_WORKERS:-2}
       EVENHAND_TOKEN: ${EVENHAND_TOKEN:?choose a long random token}
       EVENHAND_READ_TOKEN: ${EVENHAND_READ_TOKEN:?choose another long random token}
+      EVENHAND_PREVIOUS_TOKEN: ${EVENHAND_PREVIOUS_TOKEN:-}
+      EVENHAND_PREVIOUS_READ_TOKEN: ${EVENHAND_PREVIOUS_READ_TOKEN:-}
     ports: [127.0.0.1:3000:3000]
     volumes: [ledger:/data]
     cap_drop: [ALL]
@@ -42,11 +44,19 @@ services:
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      # The alerts' links to their runbooks start with this address.
+      - --web.external-url=${PROMETHEUS_EXTERNAL_URL:-http://127.0.0.1:9090}
+      - --web.route-prefix=/
+      - --web.user-assets=/etc/prometheus/docs
     secrets: [read_token]
     ports: [127.0.0.1:9090:9090]
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../monitoring/prometheus/rules:/etc/prometheus/rules:ro
+      - ../docs:/etc/prometheus/docs:ro
       - prometheus:/prometheus
 
   alertmanager:

@@ -14,12 +14,14 @@ from shutil import which
 import httpx
 import yaml
 
+from evenhand.core.local_tokens import READ_TOKEN_FILE
 from harness.paths import ROOT
 from harness.programs import installed
 from harness.servers import free_port, wait_for
 
 CONFIGURATION = ROOT / "monitoring" / "prometheus"
 ALERTMANAGER = which("prometheus-alertmanager") or "alertmanager"
+DEPLOYMENT = {"cluster": "test", "namespace": "shop"}
 WAITS = re.compile(r"^(for|keep_firing_for|interval|(scrape|group)_interval|group_wait)$")
 
 
@@ -91,10 +93,10 @@ def write(path, document):
 
 
 @contextmanager
-def daemon(arguments, folder):
+def daemon(arguments, folder, *, port=None):
     """Run Prometheus or Alertmanager on a free port, and give an HTTP client once it is ready."""
     installed(arguments[0])
-    listen = f"127.0.0.1:{free_port()}"
+    listen = f"127.0.0.1:{port or free_port()}"
     log = folder / f"{Path(arguments[0]).name}.log"
     with (
         log.open("wb") as output,
@@ -116,14 +118,19 @@ def daemon(arguments, folder):
 
 @contextmanager
 def prometheus(folder, urls, *, token=None, notify=None, speed=1):
-    """Scrapes `urls` as the job `evenhand`, and tells the Alertmanager `notify`."""
+    """Scrapes `urls` as the job `evenhand`, and tells the Alertmanager `notify`.
+
+    Without a `token`, it sends the read token of a server that has made one under `folder`.
+    """
     for file in CONFIGURATION.glob("rules/*.yml"):
         write(folder / "rules" / file.name, read(f"rules/{file.name}", speed=speed))
     configuration = read("prometheus.yml", speed=speed)
     (job,) = configuration["scrape_configs"]
-    job["static_configs"] = [{"targets": [address(url) for url in urls]}]
+    job["static_configs"] = [{"targets": [address(url) for url in urls], "labels": DEPLOYMENT}]
     if token:
         job["authorization"] = {"credentials": token}
+    elif (stored := folder / "state" / READ_TOKEN_FILE).exists():
+        job["authorization"] = {"credentials_file": str(stored)}
     (alerting,) = configuration["alerting"]["alertmanagers"]
     alerting["static_configs"] = [{"targets": [address(notify.http.base_url)] if notify else []}]
     arguments = [

@@ -4,6 +4,9 @@ kind: PodMonitor
 metadata:
   name: evenhand
   namespace: evenhand
+  labels:
+    # kube-prometheus-stack ignores it unless this is the name of its Helm release.
+    release: kube-prometheus-stack
 spec:
   jobLabel: app.kubernetes.io/name
   selector:

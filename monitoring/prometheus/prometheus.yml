@@ -16,6 +16,6 @@ scrape_configs:
   - job_name: evenhand
     static_configs:
       - targets: [127.0.0.1:3000]
-    # Once the server has a token, it gives the group series only to a scrape that sends one.
+    # Group series go only to a scrape that sends the read token. `evenhand ops` fills this in.
     # authorization:
-    #   credentials_file: /etc/prometheus/evenhand-read-token
+    #   credentials_file: /home/you/.local/state/evenhand/read-token

@@ -3,7 +3,7 @@
 import pytest
 
 from evenhand.core.schemas.alerts import SEVERITIES
-from harness.prometheus import alertmanager
+from harness.prometheus import alertmanager, read
 from harness.servers import wait_for
 
 CAUSED = [name for name in SEVERITIES if name not in ("PredictionCollapse", "MonitoringIncomplete")]
@@ -69,6 +69,49 @@ def test_a_dead_monitor_explains_counters_that_stand_still(raise_alerts):
     kept = [("EvenhandMonitorDown", {}), ("EvenhandNotRecording", {})]
     uninhibited = raise_alerts(*kept, ("EvenhandTrafficStopped", {}), ("EvenhandLabelsStopped", {}))
     wait_for(lambda: uninhibited() == kept)
+
+
+@pytest.mark.parametrize(
+    ("cause", "effects"),
+    [
+        ("EvenhandMonitorStalled", ["EvenhandRedisUnreachable", "EvenhandMonitorLagging"]),
+        ("EvenhandMonitorDown", ["EvenhandMonitorStalled"]),
+        ("EvenhandUnavailable", ["EvenhandSheddingLoad", "EvenhandTrafficStopped"]),
+    ],
+)
+def test_a_page_takes_the_place_of_the_alerts_that_it_explains(raise_alerts, cause, effects):
+    uninhibited = raise_alerts((cause, {}), *((name, {}) for name in effects))
+    wait_for(lambda: uninhibited() == [(cause, {})])
+
+
+@pytest.mark.parametrize("label", ["namespace", "cluster", "deployment_labels"])
+def test_one_deployment_neither_inhibits_another_nor_shares_its_notification(
+    router, raise_alerts, request, label
+):
+    staging, production = {label: "staging"}, {label: "production"}
+    kept = [
+        ("EvenhandDown", staging),
+        ("EvenhandUnavailable", staging),
+        ("PredictionCollapse", staging),
+        ("EvenhandMonitorDown", production),
+        ("EvenhandRedisUnreachable", production),
+        ("EvenhandSheddingLoad", production),
+        ("PredictionCollapse", production | DOCK),
+    ]
+    inhibited = ("EvenhandMonitorStalled", staging), ("ModelDegraded", staging)
+    uninhibited = raise_alerts(*kept, *inhibited)
+    wait_for(lambda: uninhibited() == kept)
+
+    def paged():
+        groups = [each["groupLabels"] for each in router.sent("page")]
+        return {each[label] for each in groups if each["job"] == request.node.name}
+
+    wait_for(lambda: paged() == {"staging", "production"})
+
+
+def test_every_inhibition_stays_within_one_deployment():
+    for rule in read("alertmanager.yml")["inhibit_rules"]:
+        assert {"job", "cluster", "namespace", "deployment_labels"} <= set(rule["equal"]), rule
 
 
 def test_severity_picks_the_receiver_and_groups_share_a_notification(router, raise_alerts, request):

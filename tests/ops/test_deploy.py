@@ -17,7 +17,7 @@ from evenhand.core.settings import Settings
 from evenhand.service.bento.welcome import SAMPLE
 from harness.paths import ROOT
 from harness.programs import installed
-from harness.prometheus import prometheus
+from harness.prometheus import DEPLOYMENT, alertmanager, prometheus
 from harness.redis_server import RedisServer
 from harness.servers import BIN, environment, free_port, running, wait_for
 
@@ -57,6 +57,10 @@ def test_compose_mounts_what_exists_and_publishes_on_loopback_only():
     assert Path(server["environment"]["EVENHAND_STATE"]).is_relative_to(
         server["volumes"][0]["target"]
     )
+    flags = dict(flag.split("=") for flag in services["prometheus"]["command"])
+    mounted = {mount["target"]: mount["source"] for mount in services["prometheus"]["volumes"]}
+    assert mounted[flags["--web.user-assets"]] == str(ROOT / "docs")
+    assert mounted[flags["--config.file"]] == str(DEPLOY / "prometheus.yml")
     (job,) = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())["scrape_configs"]
     assert (
         job["authorization"]["credentials_file"] == services["prometheus"]["secrets"][0]["target"]
@@ -94,7 +98,23 @@ def test_kubernetes_pods_fit_the_image_and_its_settings(layout):
         assert container.get("workingDir", BENTO_PATH).startswith(BENTO_PATH)
 
 
-def test_the_pods_commands_work_in_a_built_bento_and_prometheus_counts_once(tmp_path):
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_pod_monitor_scrapes_each_pod_with_its_read_token(layout):
+    monitor = yaml.safe_load((DEPLOY / "kubernetes" / "pod-monitor.yaml").read_text())
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    selector = monitor["spec"]["selector"]["matchLabels"].items()
+    owners = [each for each in manifests(layout) if "template" in each["spec"]]
+    scraped = [o for o in owners if selector <= o["spec"]["template"]["metadata"]["labels"].items()]
+    assert len(scraped) == {"single": 1, "replicas": 2}[layout]
+    for owner in scraped:
+        (container,) = owner["spec"]["template"]["spec"]["containers"]
+        token = next(each for each in container["env"] if each["name"] == "EVENHAND_READ_TOKEN")
+        assert owner["metadata"]["namespace"] == monitor["metadata"]["namespace"]
+        assert token["valueFrom"]["secretKeyRef"] == endpoint["authorization"]["credentials"]
+        assert endpoint["port"] in [port["name"] for port in container["ports"]]
+
+
+def test_the_pods_commands_work_in_a_built_bento_and_an_outage_of_redis_pages(tmp_path):
     """As plain processes on loopback, through the image's own entry point."""
     pods = {
         each["metadata"]["name"]: each["spec"]["template"]["spec"]["containers"][0]
@@ -121,8 +141,9 @@ def test_the_pods_commands_work_in_a_built_bento_and_prometheus_counts_once(tmp_
         monitor = start(pods["evenhand-monitor"], tmp_path / "monitor")
         one, other = (start(pods["evenhand"], tmp_path / name) for name in "ab")
         urls = [monitor.url, one.url, other.url]
+        router = stack.enter_context(alertmanager(tmp_path, speed=20))
         scraper = stack.enter_context(
-            prometheus(tmp_path, urls, token="evenhand_read_token", speed=20)
+            prometheus(tmp_path, urls, token="evenhand_read_token", notify=router, speed=20)
         )
         for server, other_server in [(one, other), (other, one)] * 3:
             answer = server.http.post("/predict", content=SAMPLE.read_bytes()).json()
@@ -131,6 +152,14 @@ def test_the_pods_commands_work_in_a_built_bento_and_prometheus_counts_once(tmp_
         for counter in ("predictions", "labels", "group_predictions"):
             assert scraper.query(f"sum(evenhand_{counter}_total) == 6")
         wait_for(lambda: not scraper.query('ALERTS{alertname=~"Evenhand.*"}'))
+
+        redis.kill()
+        wait_for(lambda: router.sent("page"))
+        redis.start()
+        wait_for(lambda: router.sent("page", "resolved"))
+    (page,) = router.sent("page")
+    assert page["groupLabels"].items() >= DEPLOYMENT.items()
+    assert page["groupLabels"]["alertname"] == "EvenhandMonitorStalled"
 
 
 @pytest.fixture(scope="module")

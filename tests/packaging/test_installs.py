@@ -13,12 +13,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import httpx
 import pytest
+import yaml
 
+from evenhand.ops.shipped import shipped_files
 from evenhand.service.bento.welcome import SAMPLE
 from harness.datasets import CLASSES, class_files, picture, write
+from harness.prometheus import Prometheus, daemon
 from harness.samples import heic, pattern, saved
-from harness.servers import BIN, environment, running, wait_for
+from harness.servers import BIN, environment, free_port, running, wait_for
 
 ROOT = Path(__file__).parents[2]
 UV = BIN / "uv"
@@ -233,6 +237,34 @@ def test_without_extras_it_serves_and_names_the_extra_that_is_missing(install, w
     done = attempt(tmp_path, project.bin / "evenhand", "train", data, "--name", "x")
     assert done.returncode == 2
     assert 'pip install ".[train]"' in done.stderr
+
+
+def test_ops_from_the_wheel_gives_a_scrape_with_groups_and_links_that_open(
+    install, wheel, tmp_path
+):
+    bin_, server_port, port = install(wheel), free_port(), free_port()
+    options = f"--target=127.0.0.1:{server_port}", "--json"
+    result = json.loads(run(tmp_path, bin_ / "evenhand", "ops", "my ops", *options, env=OWN_PATH))
+    assert set(result["files"]) >= set(shipped_files())
+
+    # Its own port, data and pace, and no Alertmanager.
+    file = tmp_path / "my ops" / "monitoring" / "prometheus" / "prometheus.yml"
+    configuration = yaml.safe_load(file.read_text()) | {"alerting": {}}
+    file.write_text(yaml.safe_dump(configuration | {"global": {"scrape_interval": "1s"}}))
+    command = [
+        argument.replace(":9090", f":{port}")
+        for argument in result["prometheus_command"]
+        if not argument.startswith(("--web.listen-address", "--storage"))
+    ]
+    command.append(f"--storage.tsdb.path={tmp_path / 'tsdb'}")
+    with daemon(command, tmp_path, port=port) as http:
+        scraper, serve = Prometheus(http), [bin_ / "evenhand", "serve"]
+        with running(serve, tmp_path, env=OWN_PATH | ONE_WORKER, port=server_port) as server:
+            server.http.post("/predict", content=SAMPLE.read_bytes(), headers={"X-Groups": "a=b"})
+            wait_for(lambda: scraper.query('evenhand_group_predictions_total{group="b"} == 1'))
+        (down, *_) = wait_for(lambda: scraper.get("alerts")["alerts"])
+        page, _, anchor = down["annotations"]["runbook_url"].partition("#")
+        assert f'<h3 id="{anchor}">{down["labels"]["alertname"]}</h3>' in httpx.get(page).text
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

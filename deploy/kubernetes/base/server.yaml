@@ -45,6 +45,10 @@ spec:
               valueFrom: {secretKeyRef: {name: evenhand, key: token}}
             - name: EVENHAND_READ_TOKEN
               valueFrom: {secretKeyRef: {name: evenhand, key: read-token}}
+            - name: EVENHAND_PREVIOUS_TOKEN
+              valueFrom: {secretKeyRef: {name: evenhand, key: previous-token, optional: true}}
+            - name: EVENHAND_PREVIOUS_READ_TOKEN
+              valueFrom: {secretKeyRef: {name: evenhand, key: previous-read-token, optional: true}}
           resources:
             requests: {cpu: "2", memory: 1Gi}
             limits: {memory: 2Gi}

@@ -45,6 +45,10 @@ spec:
               valueFrom: {secretKeyRef: {name: evenhand, key: token}}
             - name: EVENHAND_READ_TOKEN
               valueFrom: {secretKeyRef: {name: evenhand, key: read-token}}
+            - name: EVENHAND_PREVIOUS_TOKEN
+              valueFrom: {secretKeyRef: {name: evenhand, key: previous-token, optional: true}}
+            - name: EVENHAND_PREVIOUS_READ_TOKEN
+              valueFrom: {secretKeyRef: {name: evenhand, key: previous-read-token, optional: true}}
             - name: REDIS_PASSWORD
               valueFrom: {secretKeyRef: {name: evenhand, key: redis-password}}
             - {name: EVENHAND_REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379"}

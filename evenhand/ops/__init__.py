@@ -1,0 +1,1 @@
+"""What `evenhand ops` writes: rules, configurations, dashboards, runbooks and deployment files."""
