@@ -224,6 +224,8 @@ spec:
       expr: time() - flow:evenhand_rows:active_timestamp_seconds
     - record: flow:evenhand_rows:ended_pause_seconds
       expr: max_over_time(flow:evenhand_rows:idle_seconds[10m]) and flow:evenhand_rows:rate5m > 0
+    - record: flow:evenhand_rows:active_rate2h
+      expr: avg_over_time(flow:evenhand_rows:rate5m[2h]) and flow:evenhand_rows:rate5m > 0
     - record: flow:evenhand_rows:overdue_seconds
       expr: |
         (
@@ -231,6 +233,7 @@ spec:
           > 1.5 * max_over_time(flow:evenhand_rows:ended_pause_seconds[8d])
         ) + 300
         > 20 / avg_over_time(flow:evenhand_rows:rate5m[8d])
+        > 20 / last_over_time(flow:evenhand_rows:active_rate2h[8d])
   - name: evenhand-service
     interval: 10s
     rules:

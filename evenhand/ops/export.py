@@ -34,8 +34,9 @@ def _write(path: Path, force: bool, given: dict[str, Any]) -> OpsResult:
         options = Options(**dict(folder.record.options) | given)
     except ValidationError as error:
         raise BadInput(f"bad option: {describe_invalid(error)}") from None
+    shipped = shipped_files()
     token = read_token_file(load_settings(state=options.state), path)
-    files = substituted(shipped_files(), options, token_file=token.path)
+    files = substituted(shipped, options, token_file=token.path)
     # What is generated follows the user's own thresholds and runbook steps.
     sources = folder.with_edits(files)
     files |= html_pages(sources) | {PROMETHEUS_RULE: prometheus_rule(sources, options)}

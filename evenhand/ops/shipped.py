@@ -1,5 +1,6 @@
 """Finds the files that `ops` starts from, in a checkout or in an installed wheel."""
 
+from evenhand.core.errors import BadInput
 from evenhand.core.installation import PACKAGE
 
 type Files = dict[str, bytes]
@@ -20,5 +21,7 @@ PATTERNS = (
 
 
 def shipped_files() -> Files:
+    if not (SOURCE_ROOT / "deploy").is_dir():
+        raise BadInput("a bento has no deployment files; run ops where Evenhand is installed")
     paths = sorted(path for pattern in PATTERNS for path in SOURCE_ROOT.glob(pattern))
     return {path.relative_to(SOURCE_ROOT).as_posix(): path.read_bytes() for path in paths}

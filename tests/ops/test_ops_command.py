@@ -210,6 +210,12 @@ def test_bad_input_is_refused_and_nothing_is_written(arguments, said):
     assert list(Path().iterdir()) == [Path("file")]
 
 
+def test_a_copy_of_the_package_without_deploy_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr("evenhand.ops.shipped.SOURCE_ROOT", tmp_path)
+    done = CliRunner().invoke(main, ["ops", "ops"])
+    assert (done.exit_code, "no deployment files" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("name", [SERVICE_RULES, RECORD])
 def test_a_broken_file_is_named(few_pages, name):
     ops()

@@ -116,6 +116,12 @@ def test_steady_traffic_that_stops_is_told_for_as_long_as_it_stays_away(check, r
     check("EvenhandTrafficStopped", counters, off=[(0, stop + 10)], on=[(stop + delay, end - 1)])
 
 
+def test_sparse_traffic_that_fades_at_night_has_not_stopped(check):
+    daily = 1 + 0.9 * np.sin(2 * np.pi * np.arange(3 * DAY) / DAY)
+    counters = {PREDICTIONS: arrivals(SPARSE * daily, 3 * DAY, seed=2)}
+    check("EvenhandTrafficStopped", counters, off=[(0, 3 * DAY - 1)])
+
+
 def test_a_first_short_batch_is_not_steady_traffic(check):
     counters = {PREDICTIONS: BUSY * between(0, 20, 3 * HOUR)}
     check("EvenhandTrafficStopped", counters, off=[(0, 3 * HOUR - 1)])

@@ -95,8 +95,12 @@ groups:
       - record: flow:evenhand_rows:ended_pause_seconds
         expr: max_over_time(flow:evenhand_rows:idle_seconds[10m]) and flow:evenhand_rows:rate5m > 0
 
+      - record: flow:evenhand_rows:active_rate2h
+        expr: avg_over_time(flow:evenhand_rows:rate5m[2h]) and flow:evenhand_rows:rate5m > 0
+
       # The length of a pause that is half as long again as any other of the last 8 days, and in
-      # which 20 rows were to be expected. A rate reaches zero 5 minutes into a pause.
+      # which 20 rows were to be expected: both at those days' rate, and at the rate just before
+      # it, which is low on a quiet night. A rate reaches zero 5 minutes into a pause.
       - record: flow:evenhand_rows:overdue_seconds
         expr: |
           (
@@ -104,3 +108,4 @@ groups:
             > 1.5 * max_over_time(flow:evenhand_rows:ended_pause_seconds[8d])
           ) + 300
           > 20 / avg_over_time(flow:evenhand_rows:rate5m[8d])
+          > 20 / last_over_time(flow:evenhand_rows:active_rate2h[8d])
