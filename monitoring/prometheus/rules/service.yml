@@ -123,7 +123,7 @@ groups:
           unless ignoring (instance, pod, container, node, version) 300 * model:evenhand_predictions:rate5m >= 20
           unless rate(evenhand_unrecorded_predictions_total[1h])
           < ignoring (instance, pod, container, node, version) group_left ()
-          0.01 * avg_over_time(model:evenhand_predictions:rate5m[1h])
+          0.01 * max without (instance, pod, container, node) (avg_over_time(model:evenhand_predictions:rate5m[1h]))
         for: 2m
         keep_firing_for: 5m
         labels:

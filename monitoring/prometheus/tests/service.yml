@@ -191,6 +191,18 @@ tests:
                 a failed to record 6500 predictions in the last hour. The monitor does not see them,
                 and they cannot be labelled.
 
+  - name: Series from before a label became an instance label do not break the rule
+    interval: 10s
+    input_series:
+      - series: evenhand_unrecorded_predictions_total{job="evenhand", instance="a", model="faces", version="1"}
+        values: 0x5 0+500x20
+      - series: model:evenhand_predictions:rate5m{job="evenhand", instance="a", model="faces"}
+        values: 50 stale
+      - series: model:evenhand_predictions:rate5m{job="evenhand", instance="b", model="faces"}
+        values: 50 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: EvenhandNotRecording, exp_alerts: []}
+
   - name: Redis is away
     interval: 10s
     input_series:
