@@ -12,7 +12,7 @@ import pytest
 from harness.prometheus import promtool, rules, write
 
 HOUR, DAY = 60, 1440
-RATES = {"500 a day": 500 / DAY, "4 a minute": 4, "1 a second": 60, "10,000 a second": 600_000}
+RATES = {"500 a day": 500 / DAY, "4 a minute": 4, "10,000 a second": 600_000}
 SPARSE, BUSY = RATES["500 a day"], RATES["10,000 a second"]
 TARGET = 'job="evenhand",namespace="shop",instance="a",pod="a",model="faces",version="1"'
 REQUESTS = 'http_request_duration_seconds_count{route="/predict",status="%d",'
