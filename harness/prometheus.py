@@ -14,12 +14,14 @@ from shutil import which
 import httpx
 import yaml
 
+from evenhand.core.local_tokens import READ_TOKEN_FILE
 from harness.paths import ROOT
 from harness.programs import installed
 from harness.servers import free_port, wait_for
 
 CONFIGURATION = ROOT / "monitoring" / "prometheus"
 ALERTMANAGER = which("prometheus-alertmanager") or "alertmanager"
+DEPLOYMENT = {"cluster": "test", "namespace": "shop"}
 WAITS = re.compile(r"^(for|keep_firing_for|interval|(scrape|group)_interval|group_wait)$")
 
 
@@ -58,6 +60,11 @@ def address(url):
     return httpx.URL(url).netloc.decode()
 
 
+def promtool(*arguments):
+    result = subprocess.run([installed("promtool"), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def read(name, *, speed=1):
     """A file of the configuration, with every wait `speed` times shorter."""
 
@@ -73,6 +80,12 @@ def read(name, *, speed=1):
     return shortened(yaml.safe_load((CONFIGURATION / name).read_text()))
 
 
+def rules():
+    """Every recording and alerting rule, with those that others read first."""
+    files = [f"rules/{name}.yml" for name in ("recording", "model", "service")]
+    return [rule for file in files for group in read(file)["groups"] for rule in group["rules"]]
+
+
 def write(path, document):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump(document))
@@ -80,10 +93,10 @@ def write(path, document):
 
 
 @contextmanager
-def daemon(arguments, folder):
+def daemon(arguments, folder, *, port=None):
     """Run Prometheus or Alertmanager on a free port, and give an HTTP client once it is ready."""
     installed(arguments[0])
-    listen = f"127.0.0.1:{free_port()}"
+    listen = f"127.0.0.1:{port or free_port()}"
     log = folder / f"{Path(arguments[0]).name}.log"
     with (
         log.open("wb") as output,
@@ -105,14 +118,19 @@ def daemon(arguments, folder):
 
 @contextmanager
 def prometheus(folder, urls, *, token=None, notify=None, speed=1):
-    """Scrapes `urls` as the job `evenhand`, and tells the Alertmanager `notify`."""
-    for rules in CONFIGURATION.glob("rules/*.yml"):
-        write(folder / "rules" / rules.name, read(f"rules/{rules.name}", speed=speed))
+    """Scrapes `urls` as the job `evenhand`, and tells the Alertmanager `notify`.
+
+    Without a `token`, it sends the read token of a server that has made one under `folder`.
+    """
+    for file in CONFIGURATION.glob("rules/*.yml"):
+        write(folder / "rules" / file.name, read(f"rules/{file.name}", speed=speed))
     configuration = read("prometheus.yml", speed=speed)
     (job,) = configuration["scrape_configs"]
-    job["static_configs"] = [{"targets": [address(url) for url in urls]}]
+    job["static_configs"] = [{"targets": [address(url) for url in urls], "labels": DEPLOYMENT}]
     if token:
         job["authorization"] = {"credentials": token}
+    elif (stored := folder / "state" / READ_TOKEN_FILE).exists():
+        job["authorization"] = {"credentials_file": str(stored)}
     (alerting,) = configuration["alerting"]["alertmanagers"]
     alerting["static_configs"] = [{"targets": [address(notify.http.base_url)] if notify else []}]
     arguments = [
