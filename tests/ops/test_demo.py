@@ -15,6 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 from evenhand.cli.app import main
+from evenhand.core.local_tokens import stored_tokens
 from evenhand.demo.photos import read_photos
 from evenhand.demo.scenes import Capture
 from evenhand.demo.sources import Recording, engine_digest
@@ -45,11 +46,14 @@ def demo(tmp_path_factory):
     url, said = f"http://127.0.0.1:{port}", folder / "narration"
     (folder / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     # Settings meant for a real server, which the demo's own must not take.
-    variables = environment(folder, {"EVENHAND_TOKEN": "real", "PYTHONPATH": folder})
+    variables = environment(
+        folder, {"EVENHAND_TOKEN": "real", "PYTHONPATH": folder, "HOME": folder}
+    )
+    _, read_token = stored_tokens(folder / ".local/state/evenhand")
     command = [BIN / "evenhand", "demo", f"--port={port}", "--seconds=2", "--stay", "--json"]
     started = time.time()
     with (
-        prometheus(folder, [url], speed=10) as scraper,
+        prometheus(folder, [url], speed=10, token=read_token) as scraper,
         said.open("wb") as output,
         subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=output) as process,
     ):
@@ -104,7 +108,7 @@ def test_the_panels_for_two_classes_give_numbers(tmp_path):
     options = "--reference", file, "--favourable", "yes"
     with (
         serve(tmp_path, command="monitor", options=options) as server,
-        prometheus(tmp_path, [server.url], speed=10) as scraper,
+        prometheus(tmp_path, [server.url], speed=10, token=server.token) as scraper,
     ):
         server.http.post("/events", content=file.read_bytes()).raise_for_status()
         wait_for(lambda: scraper.query('ALERTS{alertname="SelectionRateGap", group="a1"}'))
