@@ -170,12 +170,17 @@ spec:
       expr: sum without (instance, pod, container, node, version, class) (rate(evenhand_labels_total[5m]))
     - record: status:evenhand_http_requests:increase5m
       expr: |
-        sum without (instance, pod, container, node, route) (
+        sum without (instance, pod, container, node) (
           increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[5m])
+        )
+    - record: status:evenhand_http_requests:increase20m
+      expr: |
+        sum without (instance, pod, container, node) (
+          increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[20m])
         )
     - record: status:evenhand_http_requests:increase1h
       expr: |
-        sum without (instance, pod, container, node, route) (
+        sum without (instance, pod, container, node) (
           increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[1h])
         )
     - record: status:evenhand_http_requests:recent_ratio
@@ -184,6 +189,10 @@ spec:
           status:evenhand_http_requests:increase5m
           / ignoring (status) group_left ()
           (sum without (status) (status:evenhand_http_requests:increase5m) >= 20)
+        or
+          status:evenhand_http_requests:increase20m
+          / ignoring (status) group_left ()
+          (sum without (status) (status:evenhand_http_requests:increase20m) >= 20)
         or
           status:evenhand_http_requests:increase1h
           / ignoring (status) group_left ()
@@ -245,11 +254,18 @@ spec:
         or
         group without (instance, pod, container, node, model, version, route, status) (
           last_over_time(evenhand_http_request_duration_seconds_count{route="/predict", status="200"}[1h])
+          or
+          last_over_time(evenhand_http_request_duration_seconds_count{route="/predict", status="200"}[1d])
+          and ignoring (model, version, route, status) up == 0
         )
         unless
         group without (instance, pod, container, node, model, version, route, status) (
           evenhand_http_request_duration_seconds_count{route="/predict", status="200"}
         )
+        or
+        group without (instance, pod, container, node) (changes(up{job=~"evenhand.*"}[10m]) >= 4)
+        and
+        max without (instance, pod, container, node) (avg_over_time(up{job=~"evenhand.*"}[10m])) < 0.5
       for: 2m
       labels:
         severity: critical
@@ -270,7 +286,7 @@ spec:
         runbook_url: '{{ $externalURL }}/user/runbooks.html#evenhandtargetdown'
     - alert: EvenhandErrors
       expr: |
-        sum without (status) (status:evenhand_http_requests:recent_ratio{status=~"5..", status!="503"}) > 0.01
+        max without (route) (sum without (status) (status:evenhand_http_requests:recent_ratio{status=~"5..", status!="503"})) > 0.01
       for: 6m
       keep_firing_for: 5m
       labels:
@@ -281,8 +297,8 @@ spec:
         description: '{{ humanizePercentage $value }} of the recent requests to {{ $labels.model }}:{{ $labels.version }} ended in a server error (limit: 1%).'
         runbook_url: '{{ $externalURL }}/user/runbooks.html#evenhanderrors'
     - alert: EvenhandUnavailable
-      expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.25
-      for: 5m
+      expr: max without (route, status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.25
+      for: 7m
       keep_firing_for: 5m
       labels:
         severity: critical
@@ -292,7 +308,7 @@ spec:
         description: '{{ humanizePercentage $value }} of the recent requests to {{ $labels.model }}:{{ $labels.version }} got 503 (limit: 25%).'
         runbook_url: '{{ $externalURL }}/user/runbooks.html#evenhandunavailable'
     - alert: EvenhandSheddingLoad
-      expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.01
+      expr: max without (route, status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.01
       for: 6m
       labels:
         severity: warning

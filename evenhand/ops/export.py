@@ -35,7 +35,9 @@ def _write(path: Path, force: bool, given: dict[str, Any]) -> OpsResult:
     except ValidationError as error:
         raise BadInput(f"bad option: {describe_invalid(error)}") from None
     shipped = shipped_files()
-    token = read_token_file(load_settings(state=options.state), path)
+    same_state = options.state == folder.record.options.state
+    earlier = folder.record.token_file if same_state else None
+    token = read_token_file(load_settings(state=options.state), path, earlier=earlier)
     files = substituted(shipped, options, token_file=token.path)
     # What is generated follows the user's own thresholds and runbook steps.
     sources = folder.with_edits(files)
@@ -44,7 +46,7 @@ def _write(path: Path, force: bool, given: dict[str, Any]) -> OpsResult:
     return OpsResult(
         folder=path,
         options=options,
-        files=folder.write(files, options),
+        files=folder.write(files, options, token.path),
         token_file=token.path,
         prometheus_command=prometheus_command(path),
         notes=[note for note in notes if note],

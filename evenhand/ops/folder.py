@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from evenhand.core.errors import BadInput
 from evenhand.ops.options import Options
-from evenhand.ops.shipped import Files
+from evenhand.ops.shipped import RULES, Files
 
 RECORD = ".evenhand-ops.json"
 NEW_SUFFIX = ".new"
@@ -26,6 +26,7 @@ class Record(BaseModel):
 
     options: Options = Options()
     checksums: dict[str, str] = {}
+    token_file: Path | None = None
 
 
 class OpsFolder:
@@ -39,11 +40,22 @@ class OpsFolder:
             raise BadInput(f"{path / RECORD} is damaged; delete it to start afresh") from None
 
     def with_edits(self, files: Files) -> Files:
-        """These files as the folder will hold them."""
+        """These files as the folder will hold them, with any rule files that the user has added."""
+        added = (
+            f"{RULES.rstrip('/')}/{file.name}"
+            for file in sorted((self._path / RULES).glob("*.yml"))
+        )
+        own = {
+            name: self._read(name) or b""
+            for name in added
+            if name not in files and name not in self.record.checksums
+        }
         kept = {name: self._kept(name, content) for name, content in files.items()}
-        return files | {name: content for name, content in kept.items() if content is not None}
+        return (
+            files | own | {name: content for name, content in kept.items() if content is not None}
+        )
 
-    def write(self, files: Files, options: Options) -> dict[str, Outcome]:
+    def write(self, files: Files, options: Options, token_file: Path) -> dict[str, Outcome]:
         """Bring the folder up to date with `files`, and say what became of each."""
         outcomes = {name: self._put(name, content) for name, content in files.items()}
         for name in self.record.checksums.keys() - files.keys():
@@ -56,7 +68,7 @@ class OpsFolder:
                 (self._path / name).unlink()
                 outcomes[name] = "removed"
         checksums = {name: sha256(content).hexdigest() for name, content in files.items()}
-        self.record = Record(options=options, checksums=checksums)
+        self.record = Record(options=options, checksums=checksums, token_file=token_file)
         (self._path / RECORD).write_text(self.record.model_dump_json(indent=2) + "\n", "utf-8")
         return outcomes
 

@@ -15,16 +15,18 @@ class TokenFile(NamedTuple):
     note: str = ""
 
 
-def read_token_file(settings: Settings, folder: Path) -> TokenFile:
+def read_token_file(settings: Settings, folder: Path, *, earlier: Path | None) -> TokenFile:
     """The file that the server reads too, if there is one, or else a copy in `folder`.
 
-    It never holds the token that can write.
+    It never holds the token that can write. With no read token given, an `earlier` file stays.
     """
     if named := os.environ.get("EVENHAND_READ_TOKEN_FILE"):
         return TokenFile(Path(named).expanduser().absolute())
     if settings.read_token:
         copy = _write_secret(folder / "secrets", settings.read_token.get_secret_value())
         return TokenFile(copy, f"{copy} now holds the read token. Git is told to ignore it.")
+    if earlier and earlier.exists() and not settings.token:
+        return TokenFile(earlier)
     stored_tokens(settings.state)
     stored = settings.state.expanduser().absolute() / READ_TOKEN_FILE
     if settings.token:
@@ -35,7 +37,11 @@ def read_token_file(settings: Settings, folder: Path) -> TokenFile:
 
 def _write_secret(folder: Path, token: str) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / ".gitignore").write_text("*\n")
-    (file := folder / READ_TOKEN_FILE).touch(0o600)
+    with (folder / ".gitignore").open("a+") as ignored:
+        ignored.seek(0)
+        if READ_TOKEN_FILE not in ignored.read().split():
+            ignored.write(f"\n{READ_TOKEN_FILE}\n")
+    (file := folder / READ_TOKEN_FILE).touch()
+    file.chmod(0o600)
     file.write_text(f"{token.strip()}\n")
     return file

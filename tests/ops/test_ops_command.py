@@ -222,3 +222,15 @@ def test_a_broken_file_is_named(few_pages, name):
     Path("ops", name).write_text("{")
     done = CliRunner().invoke(main, ["ops", "ops"])
     assert (done.exit_code, name in done.stderr) == (2, True), done.output
+
+
+def test_a_second_run_keeps_the_token_and_takes_in_the_users_rules(few_pages, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("EVENHAND_READ_TOKEN", "given")
+        ops()
+    mine = {"groups": [{"name": "mine", "rules": [{"record": "a:b:c", "expr": "up"}]}]}
+    Path("ops/monitoring/prometheus/rules/mine.yml").write_text(yaml.safe_dump(mine))
+    ops()
+    assert Path("ops/secrets/read-token").stat().st_mode & 0o777 == 0o600
+    assert scraped_token().read_text() == "given\n"
+    assert mine["groups"][0] in load("deploy/kubernetes/prometheus-rule.yaml")["spec"]["groups"]

@@ -156,3 +156,20 @@ def test_two_labels_an_hour_that_are_refused_are_told(check):
     items, outcome = 1 * between(1, 2, DAY, every=30), 'feedback_total{outcome="%s",'
     counters = {outcome % "unknown": items, outcome % "accepted": 0 * items}
     check("EvenhandFeedbackRefused", counters, off=[(0, 9 * HOUR)], on=[(11 * HOUR, DAY - 1)])
+
+
+def test_a_spike_that_has_ended_does_not_page(check):
+    shed = 20 * BUSY * between(70, 71, 150)
+    check("EvenhandUnavailable", with_fault("", BUSY + shed, shed), off=[(0, 149)])
+
+
+def test_another_routes_requests_hide_no_outage(check):
+    counters = with_fault("", arrivals(600, 60), arrivals(600, 60))
+    counters[REQUESTS.replace("/predict", "/feedback") % 200] = arrivals(6000, 60)
+    check("EvenhandUnavailable", counters, on=[(12, 59)])
+
+
+def test_callers_that_back_off_hide_no_outage(check):
+    failed = 3 * between(60, 150, 150)
+    counters = with_fault("", BUSY * between(0, 60, 150) + failed, failed)
+    check("EvenhandUnavailable", counters, off=[(0, 60)], on=[(90, 149)])

@@ -22,21 +22,28 @@ groups:
       - record: model:evenhand_labels:rate5m
         expr: sum without (instance, pod, container, node, version, class) (rate(evenhand_labels_total[5m]))
 
-      # Probes, scrapes and unknown paths are left out, so that they dilute no ratio.
+      # Probes, scrapes and unknown paths are left out, and routes are kept apart, so that
+      # nothing dilutes a ratio.
       - record: status:evenhand_http_requests:increase5m
         expr: |
-          sum without (instance, pod, container, node, route) (
+          sum without (instance, pod, container, node) (
             increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[5m])
+          )
+
+      - record: status:evenhand_http_requests:increase20m
+        expr: |
+          sum without (instance, pod, container, node) (
+            increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[20m])
           )
 
       - record: status:evenhand_http_requests:increase1h
         expr: |
-          sum without (instance, pod, container, node, route) (
+          sum without (instance, pod, container, node) (
             increase(evenhand_http_request_duration_seconds_count{route=~"/predict.*|/events|/feedback"}[1h])
           )
 
-      # Each status's share of the last 5 minutes or, if those had under 20 requests, of the last
-      # hour. A status counts once it has come 5 times in the hour, and until 20 minutes after its
+      # Each status's share of the last 5 minutes, 20 minutes or hour: the first with 20
+      # requests. A status counts once it has come 5 times in the hour, and until 20 minutes after its
       # last time, so that neither one failure nor an old one is taken for an outage.
       - record: status:evenhand_http_requests:recent_ratio
         expr: |
@@ -44,6 +51,10 @@ groups:
             status:evenhand_http_requests:increase5m
             / ignoring (status) group_left ()
             (sum without (status) (status:evenhand_http_requests:increase5m) >= 20)
+          or
+            status:evenhand_http_requests:increase20m
+            / ignoring (status) group_left ()
+            (sum without (status) (status:evenhand_http_requests:increase20m) >= 20)
           or
             status:evenhand_http_requests:increase1h
             / ignoring (status) group_left ()

@@ -2,7 +2,8 @@ groups:
   - name: evenhand-service
     interval: 10s
     rules:
-      # It also sees targets that left service discovery, and servers whose monitor is still up.
+      # It also sees targets that left service discovery, servers whose monitor is still up, and
+      # servers that keep crashing.
       - alert: EvenhandDown
         expr: |
           group without (instance, pod, container, node) (last_over_time(up{job=~"evenhand.*"}[1h]))
@@ -11,11 +12,18 @@ groups:
           or
           group without (instance, pod, container, node, model, version, route, status) (
             last_over_time(evenhand_http_request_duration_seconds_count{route="/predict", status="200"}[1h])
+            or
+            last_over_time(evenhand_http_request_duration_seconds_count{route="/predict", status="200"}[1d])
+            and ignoring (model, version, route, status) up == 0
           )
           unless
           group without (instance, pod, container, node, model, version, route, status) (
             evenhand_http_request_duration_seconds_count{route="/predict", status="200"}
           )
+          or
+          group without (instance, pod, container, node) (changes(up{job=~"evenhand.*"}[10m]) >= 4)
+          and
+          max without (instance, pod, container, node) (avg_over_time(up{job=~"evenhand.*"}[10m])) < 0.5
         for: 2m
         labels:
           severity: critical
@@ -44,7 +52,7 @@ groups:
 
       - alert: EvenhandErrors
         expr: |
-          sum without (status) (status:evenhand_http_requests:recent_ratio{status=~"5..", status!="503"}) > 0.01
+          max without (route) (sum without (status) (status:evenhand_http_requests:recent_ratio{status=~"5..", status!="503"})) > 0.01
         for: 6m  # longer than the short window, which a burst would fill
         keep_firing_for: 5m
         labels:
@@ -58,8 +66,8 @@ groups:
           runbook_url: docs/runbooks.md#evenhanderrors
 
       - alert: EvenhandUnavailable
-        expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.25
-        for: 5m  # a burst of two minutes keeps the ratio over the limit for less
+        expr: max without (route, status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.25
+        for: 7m  # a burst can outweigh the short window for as long as it is in it
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -72,7 +80,7 @@ groups:
           runbook_url: docs/runbooks.md#evenhandunavailable
 
       - alert: EvenhandSheddingLoad
-        expr: sum without (status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.01
+        expr: max without (route, status) (status:evenhand_http_requests:recent_ratio{status="503"}) > 0.01
         for: 6m
         labels:
           severity: warning

@@ -138,12 +138,12 @@ tests:
     interval: 10s
     input_series:
       - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="200"}
-        values: 0x40
+        values: 0x50
       - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="503"}
-        values: 0+100x40
+        values: 0+100x50
     alert_rule_test:
-      - {eval_time: 5m, alertname: EvenhandUnavailable, exp_alerts: []}
-      - eval_time: 5m10s
+      - {eval_time: 7m, alertname: EvenhandUnavailable, exp_alerts: []}
+      - eval_time: 7m10s
         alertname: EvenhandUnavailable
         exp_alerts:
           - exp_labels: {severity: critical, job: evenhand, model: faces, version: "1"}
@@ -351,3 +351,34 @@ tests:
               runbook_url: docs/runbooks.md#evenhandgroupshidden
               description: >-
                 a has withheld its group series for 15 minutes or more.
+
+  - name: Servers stay down beside a monitor that is up
+    interval: 1m
+    input_series:
+      - {series: 'up{job="evenhand", instance="a"}', values: 1x10 0x70}
+      - {series: 'up{job="evenhand", instance="monitor"}', values: 1x80}
+      - series: evenhand_http_request_duration_seconds_count{job="evenhand", instance="a", model="faces", version="1", route="/predict", status="200"}
+        values: 0+100x10 stale
+    alert_rule_test:
+      - eval_time: 75m
+        alertname: EvenhandDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand}
+            exp_annotations:
+              summary: No server answers.
+              runbook_url: docs/runbooks.md#evenhanddown
+              description: No server of the job evenhand has been scraped for 2 minutes or more.
+
+  - name: A server keeps crashing
+    interval: 20s
+    input_series:
+      - {series: 'up{job="evenhand", instance="a"}', values: 1x5 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: EvenhandDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: evenhand}
+            exp_annotations:
+              summary: No server answers.
+              runbook_url: docs/runbooks.md#evenhanddown
+              description: No server of the job evenhand has been scraped for 2 minutes or more.
