@@ -28,8 +28,9 @@ def secret(name: str) -> str | None:
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not text"
         raise BadInput(f"{variable}_FILE names {path}, which cannot be read: {cause}") from None
-    if not text:
-        raise BadInput(f"{variable}_FILE names {path}, which is empty")
+    if len(text.splitlines()) != 1:
+        fault = "has several lines" if text else "is empty"
+        raise BadInput(f"{variable}_FILE names {path}, which {fault}")
     return text
 
 

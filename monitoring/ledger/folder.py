@@ -25,6 +25,8 @@ FORMAT = 1
 
 
 def require_format(found: bytes, *, of: str) -> None:
+    if not found.strip().isdigit():
+        raise BadInput(f"{of} has a damaged `format`, which should read {FORMAT}")
     if found.strip() != b"%d" % FORMAT:
         raise BadInput(
             f"{of} has ledger format {found[:20].decode(errors='replace').strip()}, and this"

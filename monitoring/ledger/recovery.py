@@ -14,7 +14,8 @@ from evenhand.monitoring.ledger.folder import sync_folder, write_atomically
 logger = logging.getLogger("evenhand")
 
 DAMAGED = "ledger.damaged"
-"""The file that a rebuild replaced, kept for other tools until the next rebuild or erasure."""
+"""The file that a rebuild replaced, kept for other tools until the next rebuild."""
+HEADER_BYTES, PAGE_COUNT = 100, slice(28, 32)
 MAX_PROBES = 20_000
 """How many ids in a row are tried to get past a damaged page."""
 
@@ -79,6 +80,7 @@ def rebuild(path: Path) -> None:
     If the new one cannot be written, as on a full disk, that is raised and the old one stays.
     """
     remove(draft := path.with_suffix(".draft"))
+    _mend_header(path)
     try:
         with contextlib.closing(connect(draft)) as new, read_only(path) as old:
             _copy_rows(old, new)
@@ -109,6 +111,19 @@ def install(draft: Path, path: Path) -> None:
 def remove(path: Path) -> None:
     for suffix in ("-wal", "-shm", ""):
         Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _mend_header(path: Path) -> None:
+    """Give the file a sound header if SQLite will not open it, since the rest may be whole."""
+    with contextlib.suppress(sqlite3.DatabaseError), read_only(path) as database:
+        database.execute("PRAGMA writable_schema = ON")
+        database.execute("SELECT count(*) FROM sqlite_schema")
+        return
+    with contextlib.closing(connect(Path(":memory:"))) as blank:
+        header = bytearray(blank.serialize()[:HEADER_BYTES])
+    header[PAGE_COUNT] = bytes(4)  # so the file's own size is taken
+    with path.open("r+b") as file:
+        file.write(header)
 
 
 def _copy_rows(old: sqlite3.Connection, new: sqlite3.Connection) -> None:

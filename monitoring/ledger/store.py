@@ -15,7 +15,7 @@ from evenhand.monitoring.ledger.journal_reader import JournalSlice
 from evenhand.monitoring.ledger.key_index import KeyIndex
 from evenhand.monitoring.ledger.label_store import LabelStore
 from evenhand.monitoring.ledger.losses import Losses
-from evenhand.monitoring.ledger.recovery import DAMAGED, Inventory
+from evenhand.monitoring.ledger.recovery import Inventory
 
 logger = logging.getLogger("evenhand")
 
@@ -128,7 +128,6 @@ class LedgerStore:
 
     def purge(self) -> None:
         """Leave no trace of deleted rows in any file. Call it after a commit."""
-        self._path.with_name(DAMAGED).unlink(missing_ok=True)
         try:
             done, cause = disk_space.rewrite(self.database), "a backup or check is reading it"
         except sqlite3.OperationalError as error:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from evenhand.core.errors import BadInput
 from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger import frames
-from evenhand.monitoring.ledger.database import read_only
+from evenhand.monitoring.ledger.database import read_marks, read_only
 from evenhand.monitoring.ledger.folder import (
     KEPT_FILES,
     StateFolder,
@@ -21,9 +21,11 @@ from evenhand.monitoring.ledger.folder import (
     write_atomically,
 )
 from evenhand.monitoring.ledger.journal import SUFFIX
+from evenhand.monitoring.ledger.recovery import Inventory
 from evenhand.monitoring.upkeep.calls import monitor_of, settings_of, uses_redis
 from evenhand.monitoring.upkeep.contents import DATABASE, Contents, count, existing_ledgers
 
+RECORDS = "SELECT (SELECT total(count) FROM chunks) + (SELECT count(*) FROM labels)"
 SHIPPING_SECONDS = 0.5
 """Time for replicas to pass on what they have acknowledged."""
 
@@ -87,6 +89,10 @@ def _copy(folder: Path, copy: Path) -> None:
         (copy / DATABASE).touch(0o600)
         with read_only(folder / DATABASE) as database:
             database.execute("VACUUM INTO ?", (str(copy / DATABASE),))
+        with read_only(copy / DATABASE) as database:
+            (records,) = database.execute(RECORDS).fetchone()
+            commit = max(int(read_marks(database).get("commit", 0)), 1)
+        Inventory(copy / DATABASE).write(commit=commit, records=int(records))
         with (copy / DATABASE).open("rb") as file:
             os.fsync(file)
         sync_folder(copy)

@@ -1,7 +1,9 @@
 """`ledger erase`: has each ledger's monitor forget some subjects or input ids."""
 
 import contextlib
+import re
 import time
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from evenhand.core.settings import Settings
 from evenhand.monitoring.ledger.folder import StateFolder
 from evenhand.monitoring.ledger.ids import IdSigner
 from evenhand.monitoring.ledger.journal import SUFFIX
+from evenhand.monitoring.ledger.recovery import DAMAGED
 from evenhand.monitoring.upkeep.calls import Call, monitor_of, settings_of, uses_redis
 from evenhand.monitoring.upkeep.contents import DATABASE, existing_ledgers
 
@@ -23,6 +26,8 @@ class Erased(BaseModel):
     labels: int = 0
 
     def __str__(self) -> str:
+        if not (self.predictions or self.labels):
+            return "Nothing matched. Keys are compared as they were sent, in their letter case."
         return f"Erased {self.predictions:,} prediction(s) and {self.labels:,} label(s)."
 
 
@@ -30,17 +35,20 @@ def erase(
     state: Path, settings: Settings, *, subjects: Sequence[str], input_ids: Sequence[str]
 ) -> Erased:
     """It covers all that was recorded before this call. If it fails, it can be run again."""
-    erased, names = Erased(), [name.strip() for name in input_ids]
+    erased, names = Erased(), _spellings(input_ids)
     paths = existing_ledgers(state)
     replicas = [
         path for path in paths if uses_redis(path, state) and not (path / DATABASE).exists()
     ]
     if replicas == paths or any(any(path.glob(f"journals/*{SUFFIX}")) for path in replicas):
         raise BadInput(f"{replicas[0]} is a replica's; run this on the monitor's state folder")
+    for copy in (path / DAMAGED for path in paths):
+        if copy.exists():
+            raise BadInput(f"nothing can be erased from {copy}; delete it or move it away first")
     for path in [path for path in paths if path not in replicas]:
         own = settings_of(path, state, settings)
         folder = StateFolder(own)
-        whom = [_subject_hashes(folder, subjects), names]
+        whom = [_subject_hashes(folder, _spellings(subjects)), names]
         with monitor_of(folder, own, seconds=CALL_SECONDS) as call:
             _empty_journals(folder, call)
             after: int | None = 0
@@ -49,6 +57,14 @@ def erase(
                 erased.predictions += predictions
                 erased.labels += labels
     return erased
+
+
+def _spellings(keys: Sequence[str]) -> list[str]:
+    """Each key in both Unicode forms, and as JSON gives a whole number that was sent as 14.0."""
+    keys = [re.sub(r"^(\d+)\.0$", form, key.strip()) for key in keys for form in (r"\g<0>", r"\1")]
+    return [
+        *{*keys, *(unicodedata.normalize(form, key) for key in keys for form in ("NFC", "NFD"))}
+    ]
 
 
 def _subject_hashes(folder: StateFolder, subjects: Sequence[str]) -> list[int]:

@@ -42,7 +42,8 @@ def test_what_kubernetes_sets_is_ignored(service, monkeypatch):
 
 def test_a_secret_comes_from_a_file(tmp_path, monkeypatch):
     monkeypatch.setenv("EVENHAND_REDIS_URL_FILE", str(file := tmp_path / "url"))
-    for content, message in ((None, "cannot be read"), (b"\n", "is empty"), (b"\xff", "not text")):
+    faults = {None: "cannot be read", b"\n": "is empty", b"\xff": "not text", b"a\nb": "lines"}
+    for content, message in faults.items():
         if content:
             file.write_bytes(content)
         with pytest.raises(BadInput, match=message):

@@ -1,5 +1,6 @@
 """Damaged files and wrong clocks: no more is lost than must be, and nothing in silence."""
 
+import os
 import random
 import shutil
 import sqlite3
@@ -19,7 +20,9 @@ from evenhand.monitoring.daemon.opening import opened
 from evenhand.monitoring.ledger import clock, frames, recovery
 from evenhand.monitoring.ledger.checksums import corrected
 from evenhand.monitoring.ledger.folder import StateFolder
+from evenhand.monitoring.upkeep.backup import back_up
 from evenhand.monitoring.upkeep.check import check
+from evenhand.monitoring.upkeep.erase import erase
 from evenhand.monitoring.worker.context import InputContext
 from tests.ledger.cluster import MODEL, exported, predict, predict_many, sample, send, until
 
@@ -277,3 +280,21 @@ def test_the_write_that_a_kill_cut_off_is_no_loss(cluster):
     worker._producer.call(b'["commit", null]', seconds=60)
     until(lambda: worker._producer.call(b'["commit", null]', seconds=60) and not name.exists())
     assert cluster.scrape()("ledger_losses_total") == 0
+
+
+@pytest.mark.parametrize("at", [0, 16, 18, 21, 44])
+def test_a_damaged_header_costs_nothing_and_a_cut_backup_is_counted(local, tmp_path, at):
+    send(worker := local.worker(), *labels(record(worker, 1000)))
+    local.settle()
+    local.stop()
+    back_up(local.state.path, copy := tmp_path / "copy", local.settings)
+    overwrite(local.state.database, at, b"\x77" * 4)
+    os.truncate(copy / "ledger.sqlite", (copy / "ledger.sqlite").stat().st_size - 20_000)
+    for state in (local.state.path, copy):
+        with opened(Settings(state=state), server="") as loop:
+            held = loop._store.chunks.count + loop._store.labels.count
+            assert held + loop._store.losses.counts["damaged_ledger"] == 2000
+            assert held == 2000 or state == copy
+    with pytest.raises(BadInput, match="move it away"):
+        erase(copy, local.settings, subjects=["a"], input_ids=[])
+    local.start()

@@ -133,13 +133,13 @@ def test_backup_and_erase_go_through_redis_too(redis_server, open_cluster):
     cluster = open_cluster(redis_server.url)
     replica = cluster.worker()
     cluster.settle()
-    ids = [predict(replica, subject=who, input_id=f"photo-of-{who}") for who in "ab"]
+    ids = [predict(replica, subject=who, input_id=f"photo-of-{who}") for who in ("e\u0308", "b")]
     send(replica, *({"id": id_, "label": "sad"} for id_ in ids))
     (held,) = back_up(cluster.folder / "state", cluster.folder / "copy", cluster.settings).ledgers
     assert (held.predictions, held.labels) == (2, 2)
     with pytest.raises(BadInput, match="the monitor's state folder"):
         erase(cluster.folder / "0", cluster.settings, subjects=["a"], input_ids=[])
-    erased = erase(cluster.folder / "state", cluster.settings, subjects=["a"], input_ids=[])
+    erased = erase(cluster.folder / "state", cluster.settings, subjects=["ë"], input_ids=[])
     assert (erased.predictions, erased.labels) == (1, 1)
     assert [row["path"] for row in exported(replica)] == ["photo-of-b"]
 
