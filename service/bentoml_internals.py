@@ -9,11 +9,12 @@ plug-in imports it inside other people's services.
 # mypy: allow-subclassing-any
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import bentoml
 from bentoml._internal.resource import CpuResource
@@ -123,16 +124,18 @@ def enable_worker_respawn() -> None:
     bentoml.serving.running_inside_container.cache_clear()
 
 
-def persist_in_quitting() -> None:
+def persist_in_quitting(on_quit: Callable[[], None]) -> None:
     """Make the supervisor repeat its `quit` command after a signal, until it has stopped.
 
     Circus refuses the command while it is replacing a worker, and the signal would be lost.
+    `on_quit` is called each time, first from the signal's handler.
     """
     from circus.sighandler import SysHandler  # type: ignore[import-untyped]
 
     quit_once = SysHandler.quit
 
     def quit_until_stopped(handler: SysHandler) -> None:
+        on_quit()
         quit_once(handler)
         loop = handler.controller.loop
         loop.add_callback_from_signal(loop.call_later, 1, quit_until_stopped, handler)
@@ -140,31 +143,64 @@ def persist_in_quitting() -> None:
     SysHandler.quit = quit_until_stopped
 
 
+def on_worker_spawn(callback: Callable[[int], None]) -> None:
+    """Have the supervisor give `callback` the process id of each worker that it starts."""
+    from circus.watcher import Watcher  # type: ignore[import-untyped]
+
+    notify = Watcher.notify_event
+
+    def notify_event(watcher: Watcher, topic: str, message: dict[str, Any]) -> None:
+        if topic == "spawn" and watcher.name == "service":
+            callback(message["process_pid"])
+        notify(watcher, topic, message)
+
+    Watcher.notify_event = notify_event
+
+
+def worker_option(name: str) -> float | None:
+    """In a worker, the number that `bentoml serve` was given for this option, if any."""
+    return float(sys.argv[sys.argv.index(name) + 1]) if name in sys.argv else None
+
+
+class Tracing(NamedTuple):
+    """An app that makes spans, and the call that sends the last of them."""
+
+    app: ASGIApp
+    close: Callable[[], None]
+
+
+def traced(app: ASGIApp) -> Tracing | None:
+    """The app with a span for each request, if BentoML's tracing settings name an exporter."""
+    from bentoml._internal.configuration.containers import BentoMLContainer
+
+    if not BentoMLContainer.tracing.exporter_type.get():
+        return None
+    from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
+
+    provider = BentoMLContainer.tracer_provider.get()
+    middleware = OpenTelemetryMiddleware(
+        app,
+        excluded_urls=BentoMLContainer.tracing_excluded_urls.get(),
+        tracer_provider=provider,
+        http_capture_headers_server_response=["x-request-id"],
+        exclude_spans=["receive", "send"],
+    )
+    return Tracing(middleware, provider.shutdown)
+
+
 def serve(
-    target: str,
-    *,
-    arguments: dict[str, Any],
-    working_dir: Path,
-    host: str,
-    port: int,
-    drain_seconds: int,
+    target: str, *, arguments: dict[str, Any], working_dir: Path, host: str, port: int
 ) -> None:
     """Do what `bentoml serve TARGET` does, until a signal stops it.
 
-    The public `bentoml.serve` has no way to limit how long open requests may drain.
+    The public `bentoml.serve` would start one more process, between the signal and the supervisor.
     """
     from _bentoml_impl.loader import load
     from _bentoml_impl.server import serve_http
 
     set_arguments(arguments)
     load(target, str(working_dir)).inject_config()
-    serve_http(
-        target,
-        working_dir=str(working_dir),
-        host=host,
-        port=port,
-        timeout_graceful_shutdown=drain_seconds,
-    )
+    serve_http(target, working_dir=str(working_dir), host=host, port=port)
 
 
 def add_shutdown_hook(name: str, hook: Callable[[], None]) -> None:

@@ -16,8 +16,9 @@ from evenhand.client.auth import BearerToken
 from evenhand.client.exchange import Call, ClientError, Outcome
 
 DEFAULT_URL = "http://127.0.0.1:3000"
-LIMITS = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepalive_expiry=2)
-"""Servers close a connection that idles for 5 s; one reused just then would lose its request."""
+LIMITS = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepalive_expiry=50)
+"""A connection reused just as it is closed loses its request. A server closes one that idles for
+75 s, and common load balancers do after 60 s."""
 
 
 class RouteMethod[**Arguments, Result]:

@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ByteSize, Field, SecretStr, ValidationError
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -25,6 +25,8 @@ SECRETS = ("token", "read_token", "previous_token", "previous_read_token", "redi
 """Each may be given as a file, by `EVENHAND_<NAME>_FILE`."""
 ELSEWHERE = ("settings", "url", "data", "image")
 """Variables that are not settings: those of this file, the client, the tests and Compose."""
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Settings(BaseSettings):
@@ -64,8 +66,38 @@ class Settings(BaseSettings):
     series_budget: int = Field(
         10_000, ge=100, description="Past this many series, group series lose their `class`."
     )
+    root_path: str = Field(
+        "", pattern=r"^(?-u:/[\w~-][\w.~-]*)*/?$", description="The path at which a proxy shows it."
+    )
+    upload_bytes: ByteSize = Field(
+        ByteSize(128 << 20), ge=1 << 10, description="The largest body of a prediction."
+    )
+    table_bytes: ByteSize = Field(
+        ByteSize(32 << 20), ge=1 << 10, description="The largest body of feedback or events."
+    )
+    decode_bytes: ByteSize | None = Field(
+        None, ge=32 << 20, description="Memory for costly inputs; else it follows the machine's."
+    )
+    batch_decode_bytes: ByteSize = Field(
+        ByteSize(8 << 30), ge=1, description="What one batch's costly inputs may take in all."
+    )
+    queued_jobs: int = Field(64, ge=1, description="Requests in any one queue of a worker.")
+    queue_seconds: Seconds = Field(20, description="How long a costly input waits for memory.")
+    header_seconds: Seconds = Field(15, description="How long a request's headers may take.")
+    stall_seconds: Seconds = Field(30, description="The longest stall in a body or an answer.")
+    keep_alive_seconds: Seconds = Field(75, description="How long an idle connection is kept.")
+    hang_seconds: Seconds = Field(30, ge=2, description="When a stuck process is replaced.")
+    start_seconds: Seconds = Field(120, description="How long a worker may take to start.")
+    drain_seconds: Seconds = Field(
+        25, ge=3, description="From SIGTERM to the server's end, at most."
+    )
     json_logs: bool = Field(False, description="Write each line of the log as a JSON object.")
     access_log: bool = Field(False, description="Log every request.")
+
+    @field_validator("root_path")
+    @classmethod
+    def _without_last_slash(cls, path: str) -> str:
+        return path.removesuffix("/")
 
     @property
     def outcomes(self) -> Outcomes:

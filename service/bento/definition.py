@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import bentoml
 from pydantic import BaseModel
 
+from evenhand.core.logs import configure_logging
 from evenhand.core.settings import load_settings
-from evenhand.service.bento.supervisor import prepare_for_workers, starting_worker
+from evenhand.service.bento.supervisor import TABLE, prepare_for_workers, starting_worker
 from evenhand.service.bentoml_internals import AsgiService, available_cores, disable_usage_tracking
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ class BentoArguments(BaseModel):
 MODEL = bentoml.use_arguments(BentoArguments).model
 
 
+def _worker_count() -> int:
+    return load_settings().workers or min(available_cores(), MAX_WORKERS)
+
+
 class ClassifierService(AsgiService):
     """What BentoML needs to know about the classifier: its workers, routes and requirements."""
 
@@ -44,7 +49,7 @@ class ClassifierService(AsgiService):
         return store.find(self.packed_model or MODEL)
 
     def choose_workers(self) -> int:
-        return load_settings().workers or min(available_cores(), MAX_WORKERS)
+        return _worker_count()
 
     def client_schema(self) -> dict[str, Any]:
         from evenhand.service.routes.bento_schema import bento_schema
@@ -80,7 +85,7 @@ class Classifier:
 
     @bentoml.on_deployment
     def prepare() -> None:
-        prepare_for_workers(load_settings())
+        prepare_for_workers(load_settings(), workers=_worker_count())
 
     @bentoml.on_startup
     def start(self) -> None:
@@ -88,11 +93,16 @@ class Classifier:
             from evenhand.core.model_version import ModelVersion
             from evenhand.monitoring.ledger.layout import for_model
             from evenhand.monitoring.worker.recorder import Recorder
+            from evenhand.service.bento.tracing import trace_predictions
+            from evenhand.service.bento.upkeep import start_in_worker
             from evenhand.service.http.balancer import ConnectionBalancer
+            from evenhand.service.http.worker_table import WorkerTable
             from evenhand.service.routes.app import App
 
             service = ClassifierService.of(self)
             settings = load_settings()
+            worker, workers = bentoml.server_context.worker_index or 1, service.worker_count
+            configure_logging(settings, f"worker-{worker}")
             artefact = service.artefact().with_outcomes(settings.outcomes)
             manifest = artefact.manifest
             model = ModelVersion(
@@ -100,14 +110,20 @@ class Classifier:
             )
             self._recorder = Recorder(for_model(settings, model.name))
             self._recorder.register(model, artefact.reference())
-            balancer = None
+            balancer, table = None, WorkerTable()
             if folder:
-                worker, workers = bentoml.server_context.worker_index or 0, service.worker_count
                 balancer = ConnectionBalancer(folder / "loads", worker=worker, workers=workers)
-            service.attach(
-                App(settings, self._recorder, model=model, artefact=artefact, balancer=balancer)
+                table = WorkerTable(folder / TABLE, worker=worker, workers=workers)
+            app = App(
+                settings, self._recorder, table, model=model, artefact=artefact, balancer=balancer
             )
+            self._tracing = trace_predictions(app, settings.root_path)
+            service.attach(self._tracing.app if self._tracing else app)
+            self._upkeep = start_in_worker(app, settings, table)
 
     @bentoml.on_shutdown
     def stop(self) -> None:
+        self._upkeep.close()
         self._recorder.close()
+        if self._tracing:
+            self._tracing.close()

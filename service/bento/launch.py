@@ -14,12 +14,10 @@ from typing import Any
 from evenhand.core.errors import BadInput
 from evenhand.core.installation import IMPORT_ROOT
 from evenhand.core.log_format import LogFormat
+from evenhand.core.logs import configure_logging
 from evenhand.core.outcomes import NO_OUTCOMES
 from evenhand.core.prediction_log import PredictionLog
 from evenhand.core.settings import load_settings
-
-DRAIN_SECONDS = 25
-"""Inside the 30 s that Kubernetes and systemd allow between SIGTERM and SIGKILL."""
 
 type Announce = Callable[[str], None]
 
@@ -52,7 +50,6 @@ def serve_model(model: str, *, host: str, port: int, announce: Announce, **optio
         working_dir=IMPORT_ROOT,
         host=address,
         port=port,
-        drain_seconds=DRAIN_SECONDS,
     )
 
 
@@ -68,14 +65,15 @@ def serve_monitor(
     **options: Any,
 ) -> None:
     """Run the same app without a classifier, in this process. `options` are settings."""
-    import uvicorn
-
     from evenhand.core.model_version import UNNAMED_VERSION, ModelVersion
     from evenhand.monitoring.ledger.layout import for_model
     from evenhand.monitoring.worker.recorder import Recorder
+    from evenhand.service.bento.upkeep import serve_alone
+    from evenhand.service.http.worker_table import WorkerTable
     from evenhand.service.routes.app import App
 
     settings = load_settings(**options)
+    configure_logging(settings, "server")
     if reference is None and settings.redis_url is None:
         raise BadInput("give --reference LOG, or set EVENHAND_REDIS_URL to monitor replicas")
     log, log_format = None, replace(log_format, outcomes=settings.outcomes)
@@ -91,17 +89,10 @@ def serve_monitor(
             if log is not None:
                 model = ModelVersion(title, version or UNNAMED_VERSION[1], log.classes, {})
                 recorder.register(model, log)
-            config = uvicorn.Config(
-                App(settings, recorder, model=model),
-                lifespan="off",
-                ws="none",
-                log_level="warning",
-                server_header=False,
-                timeout_graceful_shutdown=DRAIN_SECONDS,
-            )
+            app = App(settings, recorder, table := WorkerTable(), model=model)
             address, port = listener.getsockname()[:2]
             _announce_when_ready(address, port, announce)
-            uvicorn.Server(config).run([listener])
+            serve_alone(app, listener, settings, table)
         finally:
             recorder.close()
 

@@ -1,6 +1,7 @@
 """Set-up in BentoML's supervisor process, and each worker's link to that process."""
 
 import atexit
+import logging
 import os
 import shutil
 import signal
@@ -8,22 +9,32 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.core.errors import BadInput
+from evenhand.core.logs import configure_logging
 from evenhand.core.settings import SECRETS, Settings
-from evenhand.service.bentoml_internals import enable_worker_respawn, persist_in_quitting
+from evenhand.service.bento.watchdog import StartFailure, Watchdog
+from evenhand.service.bentoml_internals import (
+    enable_worker_respawn,
+    on_worker_spawn,
+    persist_in_quitting,
+)
+from evenhand.service.http.worker_table import WorkerTable
 
+TABLE = "workers"
+"""The name of the `WorkerTable`'s file in the server's folder."""
 RUN_FOLDER = "_EVENHAND_RUN_FOLDER"
 """The variable that names a folder for what workers share, which lives as long as the server."""
 SUPERVISOR = "_EVENHAND_SUPERVISOR"
 """The variable that holds the supervisor's process id, by which a worker sees it was orphaned."""
 
 
-def prepare_for_workers(settings: Settings) -> None:
-    """Run once in the supervisor, to set the environment that its workers inherit.
+def prepare_for_workers(settings: Settings, *, workers: int) -> None:
+    """Run once in the supervisor, to watch its workers and set the environment that they inherit.
 
     Paths are made absolute, because a worker starts in the bento's own folder.
     """
@@ -38,19 +49,18 @@ def prepare_for_workers(settings: Settings) -> None:
     # BentoML's folder for metrics is shared by every server of a user, and emptied as one starts.
     os.environ[RUN_FOLDER] = folder = tempfile.mkdtemp(prefix="evenhand-")
     os.environ[SUPERVISOR] = str(os.getpid())
-    atexit.register(_clean_up_and_report, Path(folder))
 
+    configure_logging(settings, "supervisor")
+    watchdog = Watchdog(settings, WorkerTable(Path(folder, TABLE), workers=workers), Path(folder))
+    atexit.register(_clean_up_and_report, Path(folder), watchdog, settings)
     enable_worker_respawn()
-    persist_in_quitting()
+    on_worker_spawn(watchdog.watch)
+    persist_in_quitting(watchdog.begin_drain)
 
 
 @contextmanager
 def starting_worker() -> Iterator[Path | None]:
-    """Wraps a worker's start, and gives the server's folder.
-
-    If no worker has ever started, a refusal stops the whole server. BentoML would otherwise start
-    the same failing worker again every ten seconds, for ever.
-    """
+    """Wraps a worker's start, and gives the server's folder. It leaves a failure's cause there."""
     if RUN_FOLDER not in os.environ:
         yield None
         return
@@ -59,22 +69,24 @@ def starting_worker() -> Iterator[Path | None]:
     threading.Thread(target=_drain_when_orphaned, args=(supervisor,), daemon=True).start()
     try:
         yield folder
-    except BadInput as error:
-        if (folder / "started").exists():
-            raise
-        (folder / "refusal").write_text(error.message)
-        if os.getppid() == supervisor:
-            os.kill(supervisor, signal.SIGTERM)
-        os._exit(2)
-    (folder / "started").touch()
+    except Exception as error:
+        if isinstance(error, BadInput):
+            failure = StartFailure(error.message, status=2)
+        else:
+            failure = StartFailure(f"a worker cannot start.\n{traceback.format_exc().rstrip()}")
+        failure.leave_in(folder)
+        os._exit(failure.status)
 
 
-def _clean_up_and_report(folder: Path) -> None:
-    refusal = (folder / "refusal").read_text() if (folder / "refusal").exists() else None
+def _clean_up_and_report(folder: Path, watchdog: Watchdog, settings: Settings) -> None:
+    watchdog.close()
     shutil.rmtree(folder, ignore_errors=True)
-    if refusal is not None:
-        print(f"Error: {refusal}", file=sys.stderr, flush=True)
-        os._exit(2)
+    if failure := watchdog.failure:
+        if settings.json_logs:
+            logging.getLogger("evenhand").critical(failure.cause)
+        else:
+            print(f"Error: {failure.cause}", file=sys.stderr, flush=True)
+        os._exit(failure.status)
 
 
 def _drain_when_orphaned(supervisor: int) -> None:

@@ -13,7 +13,8 @@ SAMPLE = Path(__file__).parents[1] / "sample.png"
 
 
 def page_link(url: str, settings: Settings) -> str:
-    """The status page's address, with any token that the server made, which stays in the browser."""
+    """The status page's address, with any token that the server made after its `#`."""
+    url += settings.root_path
     return f"{url}/" if settings.token else f"{url}/#token={stored_tokens(settings.state)[0]}"
 
 
@@ -31,5 +32,6 @@ def welcome(url: str, settings: Settings) -> str:
         f"Serving {model['name']}:{model['version']}."
         f" The status page is {page_link(url, settings)}\n"
         "Try it:\n"
-        f"  curl {token}--data-binary {shlex.quote(body[model['input']['kind']])} {url}/predict"
+        f"  curl {token}--data-binary {shlex.quote(body[model['input']['kind']])}"
+        f" {url}{settings.root_path}/predict"
     )

@@ -40,12 +40,12 @@ class AccessControl:
                 if is_loopback(host) or host in ("0.0.0.0", "::"):
                     publish_token(settings.state, port)
         self._tokens = [
-            (text.encode(), permission)
-            for text, permission in (
-                (token, Permission.WRITE),
-                (_text(settings.previous_token), Permission.WRITE),
-                (read_token, Permission.READ),
-                (_text(settings.previous_read_token), Permission.READ),
+            (text.encode(), name, permission)
+            for text, name, permission in (
+                (token, "token", Permission.WRITE),
+                (_text(settings.previous_token), "previous_token", Permission.WRITE),
+                (read_token, "read_token", Permission.READ),
+                (_text(settings.previous_read_token), "previous_read_token", Permission.READ),
             )
             if text
         ]
@@ -65,12 +65,16 @@ class AccessControl:
         raise Unauthorized(f"send the server's {names} as `Authorization: Bearer …`")
 
     def granted(self, request: Request) -> Permission:
+        return self.identify(request)[1]
+
+    def identify(self, request: Request) -> tuple[str, Permission]:
+        """The name of the setting whose token the request has, and what that permits."""
         scheme, _, offered = request.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
-            for token, permission in self._tokens:
+            for token, name, permission in self._tokens:
                 if hmac.compare_digest(offered.strip(), token):
-                    return permission
-        return Permission.NONE
+                    return name, permission
+        return "none", Permission.NONE
 
     def _check_origin(self, request: Request) -> None:
         """Refuse cross-site request forgery.

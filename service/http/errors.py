@@ -47,11 +47,21 @@ class MethodNotAllowed(HttpError):
 
 
 class RequestTimeout(HttpError):
-    """The body stalled, or the caller left before it was complete."""
+    """The body stalled or trickled, or the caller left before it was complete."""
 
     status = 408
     code = "unfinished"
     headers = ((b"connection", b"close"),)
+
+
+class CallerGone(HttpError):
+    """The caller left before its answer was ready. Only the metrics and the log see this."""
+
+    status = 499
+    code = "caller_gone"
+
+    def __init__(self) -> None:
+        super().__init__("the caller left before its answer was ready")
 
 
 class Overloaded(Unavailable):

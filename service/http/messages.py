@@ -1,7 +1,10 @@
 """HTTP requests and responses, kept as thin as ASGI allows: every prediction builds them."""
 
 import asyncio
+import io
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -11,70 +14,137 @@ from starlette.types import Receive, Scope, Send
 
 from evenhand.core.errors import BadInput, TooLarge, Unavailable
 from evenhand.service.http import limits
-from evenhand.service.http.errors import Header, HttpError, Overloaded, RequestTimeout
-from evenhand.service.http.uvicorn_internals import send_in_one_write
+from evenhand.service.http.body_budget import BodyBudget
+from evenhand.service.http.errors import CallerGone, Header, HttpError, Overloaded, RequestTimeout
+from evenhand.service.http.uvicorn_internals import (
+    has_whole_body,
+    is_disconnected,
+    send_in_one_write,
+)
 
 JSON = b"application/json"
-
-
-class BodyBudget:
-    """Bounds the bytes of request bodies that one worker holds in memory at a time."""
-
-    __slots__ = ("_reserved",)
-
-    def __init__(self) -> None:
-        self._reserved = 0
-
-    def reserve(self, size: int) -> None:
-        if self._reserved + size > limits.MAX_BUFFERED_BYTES:
-            raise Overloaded
-        self._reserved += size
-
-    def release(self, size: int) -> None:
-        self._reserved -= size
+MIN_BYTES_PER_SECOND = 1024
+"""A body has stalled if it averages less than this for `stall_seconds`."""
+PROMPT_BYTES_PER_SECOND = limits.MEBIBYTE
+"""A body lingers from the first second in which less than this arrives."""
+BUDGET_WAIT_SECONDS = 3.0
+"""Long enough for trickling bodies to be found out, and to give their memory up."""
 
 
 class Request:
     """An HTTP request whose body has not been read yet."""
 
-    __slots__ = ("_body_budget", "_body_bytes", "_receive", "headers", "scope")
+    __slots__ = (
+        "_budget",
+        "_lingering",
+        "_receive",
+        "_reserved",
+        "decoded_bytes",
+        "headers",
+        "scope",
+    )
 
-    def __init__(self, scope: Scope, receive: Receive, body_budget: BodyBudget) -> None:
+    def __init__(self, scope: Scope, receive: Receive, budget: BodyBudget) -> None:
         self.scope = scope
         self._receive = receive
-        self._body_budget = body_budget
-        self._body_bytes = 0
+        self._budget = budget
+        self._reserved = self._lingering = 0
+        self.decoded_bytes = 0
+        """The memory that its costly inputs have taken to decode, summed."""
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         if len(self.headers) < len(scope["headers"]):
             self.headers = _with_repeats_joined(scope["headers"])
 
     async def read_body(self, limit: int) -> bytes:
         """The whole body. One past `limit` is refused unread, or as soon as its chunks pass it."""
-        if int(self.headers.get(b"content-length", 0)) > limit:
+        declared = int(self.headers.get(b"content-length", 0))
+        if declared > limit:
             raise _too_large(limit)
-        chunks: list[bytes] = []
-        message = await self._receive()
-        while True:
-            if message["type"] != "http.request":
-                raise RequestTimeout("the caller left before the body was complete")
-            chunks.append(chunk := message["body"])
-            if self._body_bytes + len(chunk) > limit:
+        if has_whole_body(self._receive):  # as most have, and a timer would slow them
+            body: bytes = (await self._receive()).get("body", b"")
+            if len(body) > limit:
                 raise _too_large(limit)
-            self._body_budget.reserve(len(chunk))
-            self._body_bytes += len(chunk)
-            if not message.get("more_body"):
-                return b"".join(chunks)
-            try:
-                async with asyncio.timeout(limits.MAX_STALL_SECONDS):
-                    message = await self._receive()
-            except TimeoutError:
-                raise RequestTimeout(
-                    f"the body stalled for {limits.MAX_STALL_SECONDS:.0f} s"
-                ) from None
+            return body
+        return await self._read_chunks(limit)
+
+    def linger(self) -> None:
+        """Count the body among those that stay for long, or raise `Overloaded`."""
+        if more := self._reserved - self._lingering:
+            if not self._budget.reserve_lingering(more, of_body=self._reserved):
+                raise Overloaded
+            self._lingering = self._reserved
+
+    @asynccontextmanager
+    async def while_connected(self) -> AsyncIterator[None]:
+        """Cancels its block and raises `CallerGone` if the caller leaves. Read the body first."""
+
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            deadline.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as deadline:
+                watcher = asyncio.create_task(watch())
+                try:
+                    yield
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            if deadline.expired():
+                raise CallerGone from None
+            raise
+
+    def check_connected(self) -> None:
+        if is_disconnected(self._receive):
+            raise CallerGone
 
     def release(self) -> None:
-        """Return the body's bytes to the worker's budget. Call it once, when the handler ends."""
-        self._body_budget.release(self._body_bytes)
+        """Return the body's bytes to the budget. Call it once, when the handler ends."""
+        if self._reserved:
+            self._budget.release(self._reserved, lingering=self._lingering)
+
+    async def _read_chunks(self, limit: int) -> bytes:
+        body, stall_seconds = io.BytesIO(), self._budget.stall_seconds
+        second = progress = time.monotonic(), 0  # each is a time, and the body's size at that time
+        is_slow = False
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(min(1, stall_seconds)):
+                        message = await self._receive()
+                except TimeoutError:
+                    message = {"type": "http.request", "body": b"", "more_body": True}
+                if message["type"] != "http.request":
+                    raise RequestTimeout("the caller left before the body was complete")
+                chunk, now = message["body"], time.monotonic()
+                if (size := self._reserved + len(chunk)) > limit:
+                    raise _too_large(limit)
+                if chunk and not self._budget.reserve(len(chunk), of_body=size):
+                    await self._wait_for_budget(len(chunk), of_body=size)
+                    second = progress = (now := time.monotonic()), size  # not the caller's delay
+                self._reserved = size
+                body.write(chunk)
+                if not message.get("more_body"):
+                    return body.getvalue()
+                if size - progress[1] >= MIN_BYTES_PER_SECOND * stall_seconds:
+                    progress = now, size
+                elif now - progress[0] >= stall_seconds:
+                    raise RequestTimeout(f"the body stalled for {stall_seconds:g} s")
+                if now - second[0] >= 1:
+                    is_slow |= size - second[1] < PROMPT_BYTES_PER_SECOND
+                    second = now, size
+                if is_slow:
+                    self.linger()
+        finally:
+            body.close()  # an error's traceback may outlive the reservation
+
+    async def _wait_for_budget(self, size: int, *, of_body: int) -> None:
+        deadline = time.monotonic() + BUDGET_WAIT_SECONDS
+        while not self._budget.reserve(size, of_body=of_body):
+            if time.monotonic() > deadline:
+                raise Overloaded
+            await asyncio.sleep(0.02)
 
 
 class Response(NamedTuple):
@@ -85,9 +155,13 @@ class Response(NamedTuple):
     status: int = 200
     headers: Sequence[Header] = ()
 
-    async def write(self, send: Send) -> None:
+    async def write(self, send: Send, request_id: bytes) -> None:
         body = self.body
-        headers = [(b"content-type", self.content_type), *self.headers]
+        headers = [
+            (b"content-type", self.content_type),
+            (b"x-request-id", request_id),
+            *self.headers,
+        ]
         start = {"type": "http.response.start", "status": self.status, "headers": headers}
         if isinstance(body, bytes):
             headers.append((b"content-length", b"%d" % len(body)))
@@ -128,8 +202,7 @@ def error_response(error: BadInput) -> Response:
 
 
 def _too_large(limit: int) -> TooLarge:
-    size = f"{limit // limits.MEBIBYTE} MiB" if limit >= limits.MEBIBYTE else f"{limit} bytes"
-    return TooLarge(f"the body is over this route's limit of {size}")
+    return TooLarge(f"the body is over this route's limit of {limits.format_bytes(limit)}")
 
 
 def _with_repeats_joined(headers: Sequence[Header]) -> dict[bytes, bytes]:

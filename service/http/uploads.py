@@ -23,6 +23,7 @@ from evenhand.core.schemas.predictions import (
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.service.http import context, limits
 from evenhand.service.http.forms import read_form
+from evenhand.service.inputs.allowance import claim
 
 JSON_OBJECT = re.compile(rb"\s*\{")
 URL_SAFE_TO_STANDARD = bytes.maketrans(b"-_", b"+/")
@@ -56,6 +57,10 @@ class UploadParser:
         if self._is_json(body, headers):
             return self._upload(_parsed(self._schema, body), defaults)
         return RawInput(body, defaults)
+
+    def is_bare(self, body: bytes, headers: Mapping[bytes, bytes]) -> bool:
+        """Whether the body is the input itself, so that there is nothing to parse."""
+        return not (_is_form(body, headers) or self._is_json(body, headers))
 
     def parse_batch(
         self, body: bytes, headers: Mapping[bytes, bytes], defaults: InputContext
@@ -96,6 +101,7 @@ class UploadParser:
     def _form(
         self, body: bytes, headers: Mapping[bytes, bytes], defaults: InputContext
     ) -> list[RawInput | BadInput]:
+        claim(2 * len(body))
         fields = read_form(body, headers[b"content-type"])
         files = fields.pop("file", None) or (self._text and fields.pop("text", None))
         if not files:
@@ -138,6 +144,7 @@ def _check_batch(items: int, shared: InputContext) -> None:
 def _parsed[Schema: InputMetadata](schema: type[Schema], body: bytes) -> Schema:
     if len(body) > limits.MAX_JSON_VALUES and sum(map(body.count, b",[{")) > limits.MAX_JSON_VALUES:
         raise TooLarge(f"the JSON has over {limits.MAX_JSON_VALUES:,} commas and brackets")
+    claim(4 * len(body))  # the body, its strings, and what they decode to with a copy to tidy
     try:
         return schema.model_validate_json(body)
     except ValidationError as error:

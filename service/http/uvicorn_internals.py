@@ -1,14 +1,90 @@
-"""The one use of uvicorn's private API: sending a response's head and body in one write.
+"""Every use of uvicorn's private API, behind names of our own.
 
-Uvicorn writes each as it gets it, so a small answer costs two system calls and wakes its caller
-twice. ASGI has no way to ask for one write, so this briefly replaces the transport of uvicorn's
-request. docs/benchmarks.md has what that gains, and pyproject.toml bounds uvicorn's version.
+pyproject.toml bounds uvicorn's version, and tests/service/ exercises each through a real server.
 """
 
+import logging
+import signal
+import time
 from typing import Any
 
-from starlette.types import Message, Send
-from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
+import uvicorn
+from starlette.types import Message, Receive, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+
+def starting_server() -> uvicorn.Server:
+    """The server that is running this process's start-up hooks. BentoML keeps it to itself."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    assert isinstance(server, uvicorn.Server), "uvicorn handles SIGTERM with one of its methods"
+    return server
+
+
+def reconfigure(server: uvicorn.Server, *, keep_alive: float, graceful_shutdown: float) -> None:
+    """Change a server that has loaded its configuration, but has accepted no connection."""
+    config: Any = server.config
+    config.timeout_keep_alive, config.timeout_graceful_shutdown = keep_alive, graceful_shutdown
+    config.http_protocol_class, config.ws_protocol_class = HttpToolsProtocol, None
+    # If this logger reaches any handler, uvicorn builds a line for each request, logged or not.
+    access = logging.getLogger("uvicorn.access")
+    access.handlers.clear()
+    access.propagate = False
+
+
+class ConnectionSweeper:
+    """Closes the connections that uvicorn would keep for ever.
+
+    Its only timer runs from an answer to the next byte. So it has none for a connection that never
+    speaks, for headers that never end, or for an answer that is never read. A sweep costs a request
+    nothing, as a timer for each would.
+    """
+
+    def __init__(
+        self, server: uvicorn.Server, *, header_seconds: float, stall_seconds: float
+    ) -> None:
+        self._connections: set[Any] = server.server_state.connections
+        self._limits = {
+            "headers": header_seconds,
+            "unread": stall_seconds,
+            "idle": server.config.timeout_keep_alive,
+        }
+        self._waits: dict[Any, tuple[tuple[str, object], float]] = {}
+
+    def sweep(self) -> None:
+        now, before, self._waits = time.monotonic(), self._waits, {}
+        for connection in list(self._connections):
+            if wait := _waits_for(connection):
+                last, since = before.get(connection, (None, now))
+                since = since if wait == last else now
+                if now - since >= self._limits[wait[0]]:
+                    connection.transport.abort()
+                else:
+                    self._waits[connection] = wait, since
+
+
+def _waits_for(connection: Any) -> tuple[str, object] | None:
+    """What a connection waits for from its caller, and something that changes with progress."""
+    cycle = connection.cycle
+    if unsent := connection.transport.get_write_buffer_size():
+        return "unread", (cycle, unsent)
+    if cycle is None:
+        return "headers", None
+    if not cycle.response_complete:
+        return None
+    # The rest of a body that was refused counts as headers do.
+    is_idle = connection.scope is cycle.scope and not cycle.more_body
+    return "idle" if is_idle else "headers", cycle
+
+
+def has_whole_body(receive: Receive) -> bool:
+    """Whether `receive` would give all of the body without waiting."""
+    cycle: Any = getattr(receive, "__self__", None)
+    return type(cycle) is RequestResponseCycle and not (cycle.more_body or cycle.disconnected)
+
+
+def is_disconnected(receive: Receive) -> bool:
+    """Whether the caller is known to have left. ASGI can only wait for that."""
+    return bool(getattr(getattr(receive, "__self__", None), "disconnected", False))
 
 
 class _WriteBuffer(list[bytes]):
@@ -22,7 +98,11 @@ class _WriteBuffer(list[bytes]):
 
 
 async def send_in_one_write(send: Send, start: Message, body: Message) -> None:
-    """Under any other server or parser, the two are simply sent in turn."""
+    """Send a response's head and body together, by briefly replacing its transport.
+
+    Uvicorn writes each as it gets it, so a small answer costs two system calls and wakes its caller
+    twice. Under any other server or parser, the two are simply sent in turn.
+    """
     cycle: Any = getattr(send, "__self__", None)
     if type(cycle) is not RequestResponseCycle or cycle.flow.write_paused:
         await send(start)

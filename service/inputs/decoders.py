@@ -1,7 +1,7 @@
 """The decoder of each kind of input. Training and serving both turn a file into an array here."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from evenhand.service.inputs.decoded import Decoded
@@ -12,7 +12,10 @@ class Decoder(NamedTuple):
     """Reads files for one model."""
 
     decode: Callable[[bytes], Decoded]
-    """Gives a file as the network takes it. Whatever is refused raises `BadInput`."""
+    """Gives a file as the network takes it. Whatever is refused raises `BadInput`.
+
+    It can be pickled, to run in another process.
+    """
     is_quick: Callable[[bytes], bool]
     """Whether `decode` takes about a millisecond at most, and so may run on an event loop."""
 
@@ -35,7 +38,7 @@ def decoder_for(spec: InputSpec) -> Decoder:
             return _bound(spec, text.decode, text.is_quick)
 
 
-def _bound[Spec](
-    spec: Spec, decode: Callable[[bytes, Spec], Decoded], is_quick: Callable[[bytes, Spec], bool]
+def _bound(
+    spec: InputSpec, decode: Callable[..., Decoded], is_quick: Callable[..., bool]
 ) -> Decoder:
-    return Decoder(lambda data: decode(data, spec), lambda data: is_quick(data, spec))
+    return Decoder(partial(decode, spec=spec), partial(is_quick, spec=spec))

@@ -17,6 +17,7 @@ _SCALE_STEP = 0.709
 _PROPOSE_LOGIT, _REFINE_LOGIT, _CONFIRM_LOGIT = 0.0, -0.5, 1.25
 """The logit that a window needs at each stage; at the last, as the mean of two networks'."""
 _BATCH = 16
+_BYTES_PER_PIXEL = 250
 _TARGET_BRIGHTNESS, _MAX_GAIN = 105, 8
 
 
@@ -44,6 +45,11 @@ def detect(grey: Image.Image, *, smallest: float, margin: float = 0) -> Boxes:
             boxes, logits, min_logit=_CONFIRM_LOGIT + margin, max_iou=0.25, limit=MAX_FACES
         )
     ]
+
+
+def memory_needed(size: tuple[int, int], *, smallest: float) -> int:
+    """The bytes that `detect` takes at its peak: the first network's pass at the finest scale."""
+    return int(_BYTES_PER_PIXEL * size[0] * size[1] * (_WINDOW / smallest) ** 2)
 
 
 def as_one_face(grey: Image.Image) -> tuple[float, float]:

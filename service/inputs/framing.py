@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 
 from evenhand.service.inputs import detector
+from evenhand.service.inputs.allowance import claim
+from evenhand.service.inputs.picture_memory import depth
 from evenhand.service.inputs.pictures import Photo
 
 Frame = tuple[float, float, float, float]
@@ -55,8 +57,12 @@ def frames(photo: Photo, *, main_only: bool = False) -> tuple[Photo, list[Frame]
 
 
 def _search(photo: Photo, across: int, *, margin: float) -> list[Frame]:
+    picture = photo.picture
+    pixels = picture.width * picture.height
+    smallest = max(MIN_FACE, math.sqrt(pixels) / across)
+    held = pixels * (depth(picture.mode) + 1)
+    claim(held + detector.memory_needed(picture.size, smallest=smallest))
     grey = _grey(photo)
-    smallest = max(MIN_FACE, math.sqrt(grey.width * grey.height) / across)
     boxes = detector.detect(grey, smallest=smallest, margin=margin)
     sides = (boxes[:, 2:] - boxes[:, :2]) @ [[_PER_WIDTH], [_PER_HEIGHT]]
     sides = sides.clip(1, min(grey.size))

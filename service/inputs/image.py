@@ -1,5 +1,6 @@
 """The image decoder: from a picture file to the pixels that a network takes."""
 
+import math
 import struct
 from functools import lru_cache
 
@@ -10,9 +11,11 @@ from PIL import Image
 
 from evenhand.core.errors import Unusable
 from evenhand.service.inputs import framing
+from evenhand.service.inputs.allowance import claim
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.inputs.kinds import ImageInput
 from evenhand.service.inputs.lighting import equalised, measure
+from evenhand.service.inputs.picture_memory import depth
 from evenhand.service.inputs.pictures import Photo
 
 QUICK_BYTES = 32_768
@@ -83,6 +86,8 @@ def cut(photo: Photo, frames: list[framing.Frame], spec: ImageInput) -> list[Dec
     """Each frame at the model's size, from enough of the photo's detail to fill the smallest."""
     narrowest = min((right - left for left, _, right, _ in frames), default=1) * photo.size[0]
     picture = photo.with_side(min(photo.size) * spec.width / narrowest).picture
+    held = picture.width * picture.height * depth(picture.mode)
+    claim(held + len(frames) * math.prod(spec.shape))
     return [_resized(picture, frame, spec) for frame in frames]
 
 

@@ -1,6 +1,5 @@
 """Reads picture files as upright 8-bit pixels, decoded no larger than they are needed."""
 
-import io
 import math
 import struct
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from evenhand.core.errors import BadInput, TooLarge, Unreadable
+from evenhand.service.inputs.picture_memory import PictureFile
 
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_PIXELS = 80_000_000
@@ -51,12 +51,13 @@ class Photo:
     def read(cls, data: bytes, *, mode: str, side: float | None = None) -> "Photo":
         """In mode `L` or `RGB`. A JPEG may shrink until its shorter side is `side` pixels."""
         with _as_bad_input():
-            image = _open(data)
+            image, file = _open(data)
             width, height = image.size
             if side:
                 scale = side / min(width, height)
                 image.draft(mode, (math.ceil(width * scale), math.ceil(height * scale)))
             shrunk = image.size != (width, height)
+            file.claim_pixels(image, (width, height), mode)
             picture = _flattened(image, data, mode)
             orientation = _orientation(image)
             if orientation in _UPRIGHT:
@@ -78,13 +79,14 @@ def read_picture(data: bytes, *, mode: str, side: int | None = None) -> Image.Im
     return Photo.read(data, mode=mode, side=side).picture
 
 
-def _open(data: bytes) -> Image.Image:
+def _open(data: bytes) -> tuple[Image.Image, PictureFile]:
     """Read the header, and refuse what is past a limit before any pixel is decoded."""
     if not data:
         raise BadInput("the file is empty", code="empty")
     if len(data) > MAX_IMAGE_BYTES:
         raise TooLarge(f"the picture is over the limit of {MAX_IMAGE_BYTES // 2**20} MiB")
-    image = Image.open(io.BytesIO(data), formats=_formats_to_try(data))
+    file = PictureFile(data)
+    image = Image.open(file, formats=_formats_to_try(data))
     if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise Image.DecompressionBombError
     if image.format in ("JPEG", "MPO") and _scans(data) > MAX_JPEG_SCANS:
@@ -93,13 +95,16 @@ def _open(data: bytes) -> Image.Image:
         raise Unreadable(
             "the picture has signed or 32-bit levels of unknown range: use 8 or 16 bits"
         )
-    return image
+    return image, file
 
 
 def _scans(jpeg: bytes) -> int:
     """`jpeg.count(b"\\xff\\xda\\0")`, in a quarter of the time."""
     codes = np.frombuffer(jpeg, np.uint8)
-    marks = np.flatnonzero(codes[1:-1] == 0xDA)
+    is_mark = codes[1:-1] == 0xDA
+    if np.count_nonzero(is_mark) > len(jpeg) // 32:  # their indices would be larger than the file
+        return jpeg.count(b"\xff\xda\0")
+    marks = np.flatnonzero(is_mark)
     return int(np.count_nonzero((codes[marks] == 0xFF) & (codes[marks + 2] == 0)))
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.fft import rfft
 
 from evenhand.core.errors import BadInput, TooLarge, Unreadable, Unusable
+from evenhand.service.inputs.allowance import claim
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.inputs.kinds import SpeechInput
 
@@ -75,6 +76,9 @@ def read_sound(data: bytes) -> NDArray[np.float32]:
                 raise TooLarge(f"the clip is over the limit of {MAX_SECONDS} seconds")
             if file.frames * file.channels > MAX_SAMPLES:
                 raise TooLarge(f"the clip is over the limit of {MAX_SAMPLES:,} samples")
+            # The samples, two copies of their mix, and the spectrogram's windows and spectra.
+            samples = 4 * file.frames * (file.channels + 2)
+            claim(len(data) + samples + 32 * RATE * file.frames // rate)
             channels = file.read(file.frames, dtype="float32", always_2d=True)
     except soundfile.SoundFileError:
         raise Unreadable(_NOT_SOUND) from None

@@ -1,5 +1,6 @@
 """The routes that read and write the ledger and the monitor's state."""
 
+import logging
 from collections.abc import AsyncIterator, Iterator
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -7,13 +8,17 @@ from pydantic import BaseModel, ValidationError
 
 from evenhand.core.errors import BadInput, describe_invalid
 from evenhand.core.model_version import ModelVersion
-from evenhand.core.schemas.reference import AdoptRequest, RevertRequest
+from evenhand.core.schemas.reference import AdoptRequest, Reference, RevertRequest
+from evenhand.core.settings import Settings
 from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.service.http import limits
 from evenhand.service.http.access import AccessControl, Permission
 from evenhand.service.http.executor import BoundedExecutor
 from evenhand.service.http.messages import Handler, Request, Response, json_response
+from evenhand.service.http.request_log import peer
 from evenhand.service.http.request_metrics import RequestMetrics
+
+logger = logging.getLogger("evenhand")
 
 NO_STORE = ((b"cache-control", b"no-store"),)
 
@@ -23,18 +28,20 @@ class MonitorRoutes:
 
     def __init__(
         self,
+        settings: Settings,
         recorder: Recorder,
         model: ModelVersion | None,
         access: AccessControl,
         request_metrics: RequestMetrics,
     ) -> None:
+        self._table_bytes = settings.table_bytes
         self._recorder = recorder
         self._model = model
         self._access = access
         self._request_metrics = request_metrics
         # Separate pools, so that a scrape never queues behind an upload of labels.
-        self._writers = BoundedExecutor("write", threads=2)
-        self._readers = BoundedExecutor("read", threads=1)
+        self._writers = BoundedExecutor("write", threads=2, max_queued=settings.queued_jobs)
+        self._readers = BoundedExecutor("read", threads=1, max_queued=settings.queued_jobs)
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -49,11 +56,11 @@ class MonitorRoutes:
         }
 
     async def feedback(self, request: Request) -> Response:
-        body = await request.read_body(limits.MAX_TABLE_BYTES)
+        body = await request.read_body(self._table_bytes)
         return json_response(await self._writers.run(self._recorder.feedback, body))
 
     async def events(self, request: Request) -> Response:
-        body = await request.read_body(limits.MAX_TABLE_BYTES)
+        body = await request.read_body(self._table_bytes)
         return json_response(await self._writers.run(self._recorder.events, self._model, body))
 
     async def export(self, _: Request) -> Response:
@@ -82,11 +89,22 @@ class MonitorRoutes:
 
     async def adopt(self, request: Request) -> Response:
         span = await _read_json(request, AdoptRequest)
-        return json_response(await self._writers.run(self._recorder.adopt, span))
+        reference = await self._writers.run(self._recorder.adopt, span)
+        self._log_change(request, reference, action="adopt", force=span.force)
+        return json_response(reference)
 
     async def revert(self, request: Request) -> Response:
         which = await _read_json(request, RevertRequest)
-        return json_response(await self._writers.run(self._recorder.revert, which))
+        reference = await self._writers.run(self._recorder.revert, which)
+        self._log_change(request, reference, action="revert")
+        return json_response(reference)
+
+    def _log_change(self, request: Request, reference: Reference, **fields: object) -> None:
+        fields |= reference.model_dump(
+            include={"model", "version", "source", "rows", "since", "until"}, exclude_none=True
+        )
+        fields |= {"token": self._access.identify(request)[0], "peer": peer(request.scope)}
+        logger.info("The reference was changed", extra={"fields": fields})
 
 
 async def _read_json[Body: BaseModel](request: Request, schema: type[Body]) -> Body:

@@ -16,7 +16,7 @@ FAILURES = {
 }
 
 
-def openapi(routes: Iterable[Route]) -> dict[str, Any]:
+def openapi(routes: Iterable[Route], *, root_path: str = "") -> dict[str, Any]:
     schemas: dict[str, Any] = {}
 
     def content(kinds: Content, mode: JsonSchemaMode) -> dict[str, Any]:
@@ -58,6 +58,7 @@ def openapi(routes: Iterable[Route]) -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {"title": "Evenhand", "version": API_VERSION},
+        "servers": [{"url": root_path or "/"}],
         "paths": paths,
         "components": {
             "schemas": schemas,

@@ -1,18 +1,19 @@
 """The routes that classify: `/predict`, `/predict/batch` and `/predict/faces`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import orjson
 
-from evenhand.core.errors import BadInput
+from evenhand.core.errors import BadInput, Unavailable
 from evenhand.core.model_version import ModelVersion
+from evenhand.core.settings import Settings
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.recorder import Recorder
-from evenhand.service.http import limits
 from evenhand.service.http.context import NO_CONTEXT, from_headers, wants_record
-from evenhand.service.http.errors import Overloaded
-from evenhand.service.http.executor import BoundedExecutor
+from evenhand.service.http.decoding import DecodingScheduler
+from evenhand.service.http.errors import CallerGone
 from evenhand.service.http.messages import Handler, Request, Response, error_body
 from evenhand.service.http.request_metrics import RequestMetrics
 from evenhand.service.http.uploads import RawInput, UploadParser
@@ -31,17 +32,20 @@ class PredictionRoutes:
 
     def __init__(
         self,
+        settings: Settings,
         artefact: Artefact,
         model: ModelVersion,
         recorder: Recorder,
         request_metrics: RequestMetrics,
+        decoding: DecodingScheduler,
     ) -> None:
+        self._upload_bytes = int(settings.upload_bytes)
         self._spec = spec = artefact.manifest.input
         self._decoder = decoder_for(spec)
         self._model = model
         self._recorder = recorder
         self._parser = UploadParser(text=spec.kind == "text")
-        self._decoding = BoundedExecutor("decode", threads=2)
+        self._decoding = decoding
         self._batcher = DynamicBatcher(
             Engine(artefact),
             model,
@@ -62,7 +66,7 @@ class PredictionRoutes:
         if self._decoder.is_quick(upload.data):
             decoded = self._decode(upload)
         else:
-            decoded = await self._decoding.run(self._decode, upload)
+            decoded = await self._decode_off_loop(request, upload)
         if isinstance(decoded, BadInput):
             self._count_refusal(upload.context)
             raise decoded
@@ -74,6 +78,7 @@ class PredictionRoutes:
         uploads = await self._read(request, self._parser.parse_batch)
         answers: list[PredictionJson] = []
         for start in range(0, len(uploads), step := self._batcher.batch_size):
+            request.check_connected()
             items: list[DecodedInput | BadInput] = []
             for upload in uploads[start : start + step]:
                 if isinstance(upload, BadInput):
@@ -84,9 +89,9 @@ class PredictionRoutes:
                     item = self._decode(upload)
                 else:
                     first = not (answers or items)
-                    item = await self._decoding.run(self._decode, upload, shed=first)
+                    item = await self._decode_off_loop(request, upload, shed=first)
                 items.append(item)
-                if isinstance(item, BadInput):
+                if isinstance(item, BadInput) and not isinstance(item, Unavailable):
                     self._count_refusal(upload.context)
             inputs = [item for item in items if isinstance(item, DecodedInput)]
             made = iter(await self._batcher.submit(inputs) if inputs else ())
@@ -100,8 +105,8 @@ class PredictionRoutes:
         from evenhand.service.inputs.faces import find_faces
 
         try:
-            faces = await self._decoding.run(find_faces, upload.data, spec)
-        except Overloaded:
+            faces = await self._decoding.run(request, partial(find_faces, upload.data, spec))
+        except Unavailable, CallerGone:
             raise
         except BadInput:
             self._count_refusal(context)
@@ -127,12 +132,12 @@ class PredictionRoutes:
         context = NO_CONTEXT
         try:
             context = from_headers(request.headers)
-            body = await request.read_body(limits.MAX_UPLOAD_BYTES)
+            body = await request.read_body(self._upload_bytes)
             self._batcher.check_capacity()
-            if len(body) <= MAX_INLINE_BODY_BYTES:
+            if len(body) <= MAX_INLINE_BODY_BYTES or self._parser.is_bare(body, request.headers):
                 return parse(body, request.headers, context)
-            return await self._decoding.run(parse, body, request.headers, context)
-        except Overloaded:
+            return await self._decoding.run(request, partial(parse, body, request.headers, context))
+        except Unavailable, CallerGone:
             raise
         except BadInput:
             self._count_refusal(context)
@@ -142,6 +147,17 @@ class PredictionRoutes:
         try:
             return DecodedInput(self._decoder.decode(upload.data), upload.context)
         except BadInput as error:
+            return error
+
+    async def _decode_off_loop(
+        self, request: Request, upload: RawInput, *, shed: bool = True
+    ) -> DecodedInput | BadInput:
+        job = partial(self._decoder.decode, upload.data)
+        try:
+            return DecodedInput(await self._decoding.run(request, job, shed=shed), upload.context)
+        except BadInput as error:
+            if isinstance(error, CallerGone) or (shed and isinstance(error, Unavailable)):
+                raise
             return error
 
     def _count_refusal(self, context: InputContext) -> None:

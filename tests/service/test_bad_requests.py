@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from evenhand.core.errors import BadInput
 from evenhand.core.schemas.failures import Failure
 from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
+from evenhand.core.settings import Settings
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.service.bento.welcome import SAMPLE
 from evenhand.service.http import limits
 from evenhand.service.http.uploads import UploadParser
 from harness.servers import wait_for
 
+DEFAULTS = Settings.model_construct()
 FACE = SAMPLE.read_bytes()
 DATA = base64.b64encode(FACE).decode()
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -64,7 +66,7 @@ def connect(server):
 
 def test_a_declared_size_over_the_limit_is_refused_before_any_body_is_sent(server):
     with connect(server) as connection:
-        size = limits.MAX_UPLOAD_BYTES + 1
+        size = DEFAULTS.upload_bytes + 1
         connection.sendall(
             b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % size
         )
@@ -72,7 +74,7 @@ def test_a_declared_size_over_the_limit_is_refused_before_any_body_is_sent(serve
 
 
 def test_a_chunked_body_is_refused_as_it_passes_the_limit(server):
-    chunks = [bytes(limits.MEBIBYTE)] * (limits.MAX_TABLE_BYTES // limits.MEBIBYTE + 1)
+    chunks = [bytes(limits.MEBIBYTE)] * (DEFAULTS.table_bytes // limits.MEBIBYTE + 1)
     assert server.http.post("/feedback", content=iter(chunks)).status_code == 413
 
 

@@ -4,7 +4,6 @@ import ast
 import inspect
 import os
 import re
-import socket
 import subprocess
 import sys
 from importlib import metadata
@@ -123,22 +122,15 @@ def test_a_bento_records_our_documents_and_serves_our_app_with_its_own_model(pro
     assert facts == {"word": None, "workers": 2, "model": "packed:first", "version": bento.name}
 
 
-def test_serve_passes_its_arguments_and_limits_the_drain(probe):
+def test_serve_passes_its_arguments(probe):
     code = (
         "import sys; from evenhand.service.bentoml_internals import serve\n"
         "serve('probe:Probe', arguments={'word': 'given'}, working_dir='source',"
-        " host='127.0.0.1', port=int(sys.argv[-1]), drain_seconds=1)"
+        " host='127.0.0.1', port=int(sys.argv[-1]))"
     )
     with running([sys.executable, "-c", code], probe) as server:
         facts = server.http.get("/").json()
-        assert facts == {"word": "given", "workers": 2, "model": None, "version": None}
-        with socket.create_connection(("127.0.0.1", server.http.base_url.port), 60) as unfinished:
-            unfinished.sendall(
-                b"POST / HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n"
-            )
-            assert unfinished.recv(100).startswith(b"HTTP/1.1 100")
-            server.process.terminate()
-            assert server.process.wait(60) == 0
+    assert facts == {"word": "given", "workers": 2, "model": None, "version": None}
 
 
 def test_a_shutdown_hook_can_be_added_while_the_service_runs(tmp_path):
@@ -185,7 +177,7 @@ def dispatch(job):
     if len(commands) == 2:
         loop.stop()
 
-persist_in_quitting()
+persist_in_quitting(lambda: None)
 commands, loop = [], IOLoop.current()
 SysHandler(types.SimpleNamespace(loop=loop, dispatch=dispatch))
 loop.add_callback(os.kill, os.getpid(), signal.SIGTERM)

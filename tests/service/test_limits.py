@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
+from evenhand.core.settings import Settings
 from evenhand.service.bento.welcome import SAMPLE
 from evenhand.service.http import limits
 from evenhand.service.inputs import pictures
@@ -17,6 +18,7 @@ from harness.servers import serve
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux caps another process")
 
+DEFAULTS = Settings.model_construct()
 FACE = SAMPLE.read_bytes()
 SPARE_BYTES = 1024 * limits.MEBIBYTE
 SPARE_SECONDS = 20
@@ -37,11 +39,11 @@ def filled(start, piece, end, size):
 
 
 def upload(start, piece, end=b""):
-    return lambda: filled(start, piece, end, limits.MAX_UPLOAD_BYTES)
+    return lambda: filled(start, piece, end, DEFAULTS.upload_bytes)
 
 
 def table(start, piece, end=b""):
-    return lambda: filled(start, piece, end, limits.MAX_TABLE_BYTES)
+    return lambda: filled(start, piece, end, DEFAULTS.table_bytes)
 
 
 def batch(items):

@@ -4,7 +4,6 @@ import io
 import httpx
 from PIL import Image
 
-from evenhand.service.http import limits
 from harness.servers import serve, wait_for
 
 
@@ -17,8 +16,8 @@ def test_overload_is_shed_with_503_and_what_was_answered_is_counted(tmp_path, fa
             posts = [http.post("/predict", content=slow.getvalue()) for _ in range(count)]
             return await asyncio.gather(*posts)
 
-    count = 3 * limits.MAX_QUEUED_JOBS
-    with serve(tmp_path, workers=1) as server:
+    count = 48
+    with serve(tmp_path, workers=1, env={"EVENHAND_QUEUED_JOBS": 8}) as server:
         responses = asyncio.run(flood(server.url))
         shed = [response for response in responses if response.status_code == 503]
         assert {response.status_code for response in responses} == {200, 503}

@@ -14,7 +14,7 @@ async def answer(headers):
     """The transport, after the protocol that uvicorn would choose has answered one request."""
 
     async def app(scope, receive, send):
-        await Response(b"{}", headers=headers).write(send)
+        await Response(b"{}", headers=headers).write(send, b"1")
 
     config = uvicorn.Config(app, lifespan="off", log_config=None)
     config.load()

@@ -43,8 +43,9 @@ def command(
     from evenhand.service.bento.welcome import page_link
 
     def announce(url: str) -> None:
-        link = page_link(url, load_settings(**settings))
-        click.echo(f"Monitoring. Send predictions to {url}/events, and watch {link}")
+        loaded = load_settings(**settings)
+        events, link = f"{url}{loaded.root_path}/events", page_link(url, loaded)
+        click.echo(f"Monitoring. Send predictions to {events}, and watch {link}")
 
     serve_monitor(
         reference,
