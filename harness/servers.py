@@ -1,5 +1,6 @@
 """Real Evenhand servers, each with its own port, state folder and BentoML home."""
 
+import json
 import os
 import signal
 import socket
@@ -35,6 +36,17 @@ class Server:
     def workers(self):
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+
+    def connect(self):
+        """A bare socket to the server."""
+        return socket.create_connection(("127.0.0.1", self.http.base_url.port), timeout=60)
+
+    def logged(self, message=None, **fields):
+        """The lines of a JSON log that have this message and these fields."""
+        wanted = (fields | {"message": message} if message else fields).items()
+        lines = self.log.read_text().split("\n")[:-1]
+        records = [json.loads(line) for line in lines if line.startswith("{")]
+        return [record for record in records if wanted <= record.items()]
 
     def total(self, name, **labels):
         """The sum of a metric's samples that carry these labels; `class_` stands for `class`."""

@@ -13,13 +13,11 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import bentoml
 from bentoml._internal.resource import CpuResource
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
-from bentoml._internal.utils.args import set_arguments
 from bentoml.exceptions import BentoMLException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -186,21 +184,6 @@ def traced(app: ASGIApp) -> Tracing | None:
         exclude_spans=["receive", "send"],
     )
     return Tracing(middleware, provider.shutdown)
-
-
-def serve(
-    target: str, *, arguments: dict[str, Any], working_dir: Path, host: str, port: int
-) -> None:
-    """Do what `bentoml serve TARGET` does, until a signal stops it.
-
-    The public `bentoml.serve` would start one more process, between the signal and the supervisor.
-    """
-    from _bentoml_impl.loader import load
-    from _bentoml_impl.server import serve_http
-
-    set_arguments(arguments)
-    load(target, str(working_dir)).inject_config()
-    serve_http(target, working_dir=str(working_dir), host=host, port=port)
 
 
 def add_shutdown_hook(name: str, hook: Callable[[], None]) -> None:

@@ -4,6 +4,7 @@ The supervisor imports this module too, so whatever only a worker or a build nee
 where it is used.
 """
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import bentoml
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from evenhand.service.model.artefact import Artefact
 
 disable_usage_tracking()
+warnings.filterwarnings("ignore", "The `wsproto` implementation")  # no route is a WebSocket
 
 MAX_WORKERS = 8
 """The default on a large machine. It is bounded because all workers write to one ledger."""
@@ -83,6 +85,10 @@ class Classifier:
     stored = None if MODEL.partition(":")[0] == "faces" else bentoml.models.BentoModel(MODEL)
     """Makes a build pack the model. The bundled one travels with the code."""
 
+    def __init__(self) -> None:
+        self._worker = bentoml.server_context.worker_index or 1
+        configure_logging(load_settings(), f"worker-{self._worker}")
+
     @bentoml.on_deployment
     def prepare() -> None:
         prepare_for_workers(load_settings(), workers=_worker_count())
@@ -101,8 +107,7 @@ class Classifier:
 
             service = ClassifierService.of(self)
             settings = load_settings()
-            worker, workers = bentoml.server_context.worker_index or 1, service.worker_count
-            configure_logging(settings, f"worker-{worker}")
+            worker, workers = self._worker, service.worker_count
             artefact = service.artefact().with_outcomes(settings.outcomes)
             manifest = artefact.manifest
             model = ModelVersion(

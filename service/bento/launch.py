@@ -41,15 +41,16 @@ def serve_model(model: str, *, host: str, port: int, announce: Announce, **optio
         if value is not None:
             os.environ[f"EVENHAND_{name.upper()}"] = str(value)
 
-    from evenhand.service import bentoml_internals
+    import bentoml
 
     _announce_when_ready(address, port, announce)
-    bentoml_internals.serve(
+    bentoml.serve(
         "evenhand.service.bento.definition:Classifier",
-        arguments={"model": model},
-        working_dir=IMPORT_ROOT,
+        args={"model": model},
+        working_dir=str(IMPORT_ROOT),
         host=address,
         port=port,
+        blocking=True,
     )
 
 

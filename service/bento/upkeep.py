@@ -94,7 +94,7 @@ def start_in_worker(app: App, settings: Settings, table: WorkerTable) -> Upkeep:
 def serve_alone(app: App, listener: socket.socket, settings: Settings, table: WorkerTable) -> None:
     """Answer in this process, until a signal stops it."""
     config = uvicorn.Config(
-        app, lifespan="off", log_config=None, log_level="warning", server_header=False
+        app, lifespan="off", ws="none", log_config=None, log_level="warning", server_header=False
     )
     config.load()
     server = uvicorn.Server(config)

@@ -104,9 +104,15 @@ async def send_in_one_write(send: Send, start: Message, body: Message) -> None:
     twice. Under any other server or parser, the two are simply sent in turn.
     """
     cycle: Any = getattr(send, "__self__", None)
-    if type(cycle) is not RequestResponseCycle or cycle.flow.write_paused:
+    if type(cycle) is not RequestResponseCycle:
         await send(start)
         await send(body)
+        return
+    while cycle.flow.write_paused:
+        await cycle.flow.drain()
+    if cycle.transport.is_closing():
+        # Of pipelined requests, uvicorn tells only the last. A write by another would raise.
+        cycle.disconnected = True
         return
     buffer: Any = _WriteBuffer()
     transport, cycle.transport = cycle.transport, buffer

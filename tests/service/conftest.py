@@ -16,6 +16,28 @@ def server(tmp_path_factory):
         assert "Traceback" not in running.log.read_text()
 
 
+@pytest.fixture(scope="package")
+def strict(tmp_path_factory):
+    """A server with small limits, short timeouts, a root path and every log, as JSON."""
+    settings = {
+        "upload_bytes": "8MiB",
+        "table_bytes": "1MiB",
+        "decode_bytes": "320MiB",
+        "batch_decode_bytes": "100MiB",
+        "header_seconds": 1,
+        "stall_seconds": 2.5,
+        "root_path": "/models/faces/",
+        "json_logs": True,
+        "access_log": True,
+        "token": "new-secret",
+        "previous_token": "old-secret",
+    }
+    env = {f"EVENHAND_{name.upper()}": value for name, value in settings.items()}
+    with serve(tmp_path_factory.mktemp("strict"), env=env) as running:
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
 @pytest.fixture(scope="session")
 def face():
     return SAMPLE.read_bytes()

@@ -60,12 +60,8 @@ def test_a_mistake_gets_a_4xx_that_names_it(server, path, request_, cause):
     assert cause in Failure.model_validate_json(response.content).error.message
 
 
-def connect(server):
-    return socket.create_connection(("127.0.0.1", server.http.base_url.port), timeout=60)
-
-
 def test_a_declared_size_over_the_limit_is_refused_before_any_body_is_sent(server):
-    with connect(server) as connection:
+    with server.connect() as connection:
         size = DEFAULTS.upload_bytes + 1
         connection.sendall(
             b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % size
@@ -79,7 +75,7 @@ def test_a_chunked_body_is_refused_as_it_passes_the_limit(server):
 
 
 def test_a_caller_that_leaves_midway_harms_nobody(server):
-    with connect(server) as connection:
+    with server.connect() as connection:
         connection.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 900\r\n\r\nabc")
     wait_for(lambda: server.total("evenhand_http_request_duration_seconds_count", status="408"))
     assert server.http.post("/predict", content=FACE).is_success

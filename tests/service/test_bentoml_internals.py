@@ -122,17 +122,6 @@ def test_a_bento_records_our_documents_and_serves_our_app_with_its_own_model(pro
     assert facts == {"word": None, "workers": 2, "model": "packed:first", "version": bento.name}
 
 
-def test_serve_passes_its_arguments(probe):
-    code = (
-        "import sys; from evenhand.service.bentoml_internals import serve\n"
-        "serve('probe:Probe', arguments={'word': 'given'}, working_dir='source',"
-        " host='127.0.0.1', port=int(sys.argv[-1]))"
-    )
-    with running([sys.executable, "-c", code], probe) as server:
-        facts = server.http.get("/").json()
-    assert facts == {"word": "given", "workers": 2, "model": None, "version": None}
-
-
 def test_a_shutdown_hook_can_be_added_while_the_service_runs(tmp_path):
     (tmp_path / "host.py").write_text(HOST)
     command = [BIN / "bentoml", "serve", "host:Host", "--host", "127.0.0.1"]
