@@ -15,11 +15,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import numpy as np
 import psutil
 
@@ -32,11 +32,14 @@ from harness.servers import Server, serve
 type Caller = Callable[[], object]
 
 
-def post(http: httpx.Client, path: str, body: bytes, timeout: float = 120) -> object:
-    try:
-        return http.post(path, content=body, timeout=timeout).status_code
-    except httpx.TransportError:
-        return "no answer"
+def post(server: Server, path: str, body: bytes, timeout: float = 120) -> object:
+    """Not by httpx, whose pool and copies of large bodies would stall the threads that time."""
+    with closing(HTTPConnection("127.0.0.1", server.http.base_url.port, timeout)) as connection:
+        try:
+            connection.request("POST", path, body)
+            return connection.getresponse().status
+        except OSError:
+            return "no answer"
 
 
 def trickle(server: Server, sent: int, stop: threading.Event) -> str:
@@ -58,9 +61,9 @@ def stay_silent(server: Server, stop: threading.Event) -> str:
     return "ended"
 
 
-def mixes(server: Server, http: httpx.Client, stop: threading.Event) -> dict[str, list[Caller]]:
+def mixes(server: Server, stop: threading.Event) -> dict[str, list[Caller]]:
     def send(body: bytes, path: str = "/predict", timeout: float = 120) -> Caller:
-        return partial(post, http, path, body, timeout)
+        return partial(post, server, path, body, timeout)
 
     def as_json(value: object) -> bytes:
         return json.dumps(value, default=lambda data: base64.b64encode(data).decode()).encode()
@@ -153,16 +156,15 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         serve(Path(folder), env=env) as server,
-        httpx.Client(base_url=server.url, limits=httpx.Limits(max_connections=None)) as http,
     ):
         small = saved(portrait().resize((48, 48)))
         ordinary = [
-            (partial(post, http, "/predict", small), 50),
-            (partial(post, http, "/predict", phone_photo()), 2),
+            (partial(post, server, "/predict", small), 50),
+            (partial(post, server, "/predict", phone_photo()), 2),
         ]
         print("| Other callers | Peak | p99, 48×48 | p99, 12 MP | Failed | The others got |")
         print("|---" * 6 + "|")
-        for name, callers in mixes(server, http, stop).items():
+        for name, callers in mixes(server, stop).items():
             seconds = options.seconds if callers else 10
             cells = measure(server, callers, ordinary, stop, seconds)
             print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -60,6 +60,8 @@ class UploadParser:
 
     def is_bare(self, body: bytes, headers: Mapping[bytes, bytes]) -> bool:
         """Whether the body is the input itself, so that there is nothing to parse."""
+        if body[:1].isspace():  # finding the end of the space could take long
+            return False
         return not (_is_form(body, headers) or self._is_json(body, headers))
 
     def parse_batch(
@@ -142,9 +144,9 @@ def _check_batch(items: int, shared: InputContext) -> None:
 
 
 def _parsed[Schema: InputMetadata](schema: type[Schema], body: bytes) -> Schema:
+    claim(4 * len(body))  # the body, its strings, and what they decode to with a copy to tidy
     if len(body) > limits.MAX_JSON_VALUES and sum(map(body.count, b",[{")) > limits.MAX_JSON_VALUES:
         raise TooLarge(f"the JSON has over {limits.MAX_JSON_VALUES:,} commas and brackets")
-    claim(4 * len(body))  # the body, its strings, and what they decode to with a copy to tidy
     try:
         return schema.model_validate_json(body)
     except ValidationError as error:
