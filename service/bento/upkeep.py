@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import socket
 import threading
 import time
@@ -106,4 +107,6 @@ def serve_alone(app: App, listener: socket.socket, settings: Settings, table: Wo
         finally:
             upkeep.close()
 
+    # Once it has drained, uvicorn raises the signal again, which would skip the caller's clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     uvloop.run(serve())

@@ -95,9 +95,9 @@ class Request:
                 raise CallerGone from None
             raise
 
-    def check_connected(self) -> None:
-        if is_disconnected(self._receive):
-            raise CallerGone
+    def is_abandoned(self) -> bool:
+        """Whether the caller is known to have left."""
+        return is_disconnected(self._receive)
 
     def release(self) -> None:
         """Return the body's bytes to the budget. Call it once, when the handler ends."""
@@ -120,6 +120,8 @@ class Request:
                 chunk, now = message["body"], time.monotonic()
                 if (size := self._reserved + len(chunk)) > limit:
                     raise _too_large(limit)
+                if not (self._reserved or message.get("more_body")):
+                    return bytes(chunk)
                 if chunk and not self._budget.reserve(len(chunk), of_body=size):
                     await self._wait_for_budget(len(chunk), of_body=size)
                     second = progress = (now := time.monotonic()), size  # not the caller's delay
@@ -131,8 +133,8 @@ class Request:
                     progress = now, size
                 elif now - progress[0] >= stall_seconds:
                     raise RequestTimeout(f"the body stalled for {stall_seconds:g} s")
-                if now - second[0] >= 1:
-                    is_slow |= size - second[1] < PROMPT_BYTES_PER_SECOND
+                if (elapsed := now - second[0]) > 0.9:  # a timer can be a little early
+                    is_slow |= size - second[1] < PROMPT_BYTES_PER_SECOND * elapsed
                     second = now, size
                 if is_slow:
                     self.linger()

@@ -84,7 +84,11 @@ def has_whole_body(receive: Receive) -> bool:
 
 def is_disconnected(receive: Receive) -> bool:
     """Whether the caller is known to have left. ASGI can only wait for that."""
-    return bool(getattr(getattr(receive, "__self__", None), "disconnected", False))
+    cycle: Any = getattr(receive, "__self__", None)
+    if type(cycle) is not RequestResponseCycle:
+        return False
+    cycle.flow.resume_reading()  # a large body pauses it, and the socket's end is then not seen
+    return cycle.disconnected
 
 
 class _WriteBuffer(list[bytes]):

@@ -14,7 +14,7 @@ _BOUNDED_BY_HEADER = b"\xff\xd8", b"\x89PNG", b"RIFF", b"BM"
 picture, and the video frame in an AVIF or HEIC file has a size of its own."""
 _MAX_UNWATCHED_READS = 10_000
 _CODEC_BYTES = {"WEBP": (16, 16), "AVIF": (12, 21), "HEIF": (9, 22), "TIFF": (10, 16)}
-"""For formats that pass through whole copies of the picture: usually, and with alpha or depth."""
+"""For formats that pass through whole copies: usually, and with alpha or unreduced chroma."""
 _PNG_TEXT_BYTES = 2**20
 """What Pillow lets one compressed chunk of metadata unpack to."""
 
@@ -47,12 +47,12 @@ class PictureFile(io.BytesIO):
     def claim_pixels(self, image: Image.Image, full_size: tuple[int, int], mode: str) -> None:
         """Call it once the image is opened and drafted, to be converted to `mode` and turned."""
         pixels, stored, result = image.width * image.height, depth(image.mode), depth(mode)
-        is_deep = image.mode.startswith("I;16") or image.info.get("bit_depth", 8) > 8
-        is_composed = is_deep or image.has_transparency_data or image.mode == "LAB"
+        is_composed = image.mode.startswith(("I;16", "LAB")) or image.has_transparency_data
         each = stored + result * (1 + (image.mode != mode))
         if is_composed:
             each = stored + (8 if image.mode != "RGBA" else 4) + result
-        each = max(each, _CODEC_BYTES.get(image.format or "", (0, 0))[is_composed])
+        is_rich = is_composed or image.info.get("chroma", 420) != 420
+        each = max(each, _CODEC_BYTES.get(image.format or "", (0, 0))[is_rich])
         size = self._overhead + pixels * each
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             size += pixels * result // 3  # the coarser drafts that were decoded before

@@ -18,7 +18,7 @@ from evenhand.core.model_version import ModelVersion
 from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.service.http import limits
-from evenhand.service.http.errors import Overloaded
+from evenhand.service.http.errors import CallerGone, Overloaded
 from evenhand.service.inputs.decoded import Decoded
 from evenhand.service.model.engine import Engine
 
@@ -41,6 +41,7 @@ class _QueuedRequest(NamedTuple):
     """One request's inputs, and the future that receives their answers."""
 
     inputs: Sequence[DecodedInput]
+    is_abandoned: Callable[[], bool]
     answers: asyncio.Future[list[PredictionJson]]
 
 
@@ -78,11 +79,14 @@ class DynamicBatcher:
         ):
             raise Overloaded
 
-    def submit(self, inputs: Sequence[DecodedInput]) -> asyncio.Future[list[PredictionJson]]:
+    def submit(
+        self, inputs: Sequence[DecodedInput], is_abandoned: Callable[[], bool]
+    ) -> asyncio.Future[list[PredictionJson]]:
+        """If the request is abandoned when its turn comes, it is neither scored nor recorded."""
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._run_batch)
-        request = _QueuedRequest(inputs, loop.create_future())
+        request = _QueuedRequest(inputs, is_abandoned, loop.create_future())
         self._queue.append(request)
         self._queued += len(inputs)
         return request.answers
@@ -91,11 +95,17 @@ class DynamicBatcher:
         requests: list[_QueuedRequest] = []
         inputs: list[DecodedInput] = []
         while self._queue and len(inputs) < self.batch_size:
-            requests.append(request := self._queue.popleft())
-            inputs += request.inputs
-        self._queued -= len(inputs)
+            request = self._queue.popleft()
+            self._queued -= len(request.inputs)
+            if not request.is_abandoned():
+                requests.append(request)
+                inputs += request.inputs
+            elif not request.answers.cancelled():
+                request.answers.set_exception(CallerGone())
         if self._queue:
             asyncio.get_running_loop().call_soon(self._run_batch)
+        if not requests:
+            return
         try:
             answers = self._answer(inputs)
         except Exception as error:  # nothing else would ever wake these requests

@@ -70,7 +70,7 @@ class PredictionRoutes:
         if isinstance(decoded, BadInput):
             self._count_refusal(upload.context)
             raise decoded
-        (answer,) = await self._batcher.submit((decoded,))
+        (answer,) = await self._batcher.submit((decoded,), request.is_abandoned)
         return Response(orjson.dumps(answer))
 
     async def batch(self, request: Request) -> Response:
@@ -78,7 +78,6 @@ class PredictionRoutes:
         uploads = await self._read(request, self._parser.parse_batch)
         answers: list[PredictionJson] = []
         for start in range(0, len(uploads), step := self._batcher.batch_size):
-            request.check_connected()
             items: list[DecodedInput | BadInput] = []
             for upload in uploads[start : start + step]:
                 if isinstance(upload, BadInput):
@@ -94,7 +93,7 @@ class PredictionRoutes:
                 if isinstance(item, BadInput) and not isinstance(item, Unavailable):
                     self._count_refusal(upload.context)
             inputs = [item for item in items if isinstance(item, DecodedInput)]
-            made = iter(await self._batcher.submit(inputs) if inputs else ())
+            made = iter(await self._batcher.submit(inputs, request.is_abandoned) if inputs else ())
             answers += [next(made) if isinstance(i, DecodedInput) else error_body(i) for i in items]
         return Response(orjson.dumps({"predictions": answers}))
 
@@ -119,7 +118,7 @@ class PredictionRoutes:
         inputs = [
             DecodedInput(face.decoded, each) for face, each in zip(faces, contexts, strict=True)
         ]
-        answers = await self._batcher.submit(inputs)
+        answers = await self._batcher.submit(inputs, request.is_abandoned)
         for answer, face in zip(answers, faces, strict=True):
             answer["box"] = face.box._asdict()
         return Response(orjson.dumps({"faces": answers}))

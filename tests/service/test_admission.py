@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import os
 import signal
 import struct
@@ -15,6 +16,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from evenhand.core.schemas.predictions import MAX_BATCH_ITEMS
 from evenhand.service.http.limits import MEBIBYTE
 from evenhand.service.http.memory_limit import memory_limit
 from harness.callers import decoding_processes, plain_webp, post_head, resident_bytes
@@ -90,6 +92,14 @@ def test_cheap_requests_pass_a_costly_one_and_work_is_dropped_when_its_caller_go
         caller.close()
         wait_for(lambda: not process.is_running(), 10)
     assert post(strict, MODERATE).is_success
+
+
+def test_a_batch_is_not_scored_further_once_its_caller_has_gone(strict, face):
+    items = [base64.b64encode(face).decode()] * MAX_BATCH_ITEMS
+    body = json.dumps({"items": items}).encode()
+    with strict.connect() as caller:
+        caller.sendall(post_head(len(body), "/predict/batch") + body)
+    wait_for(lambda: strict.total(DURATIONS, route="/predict/batch", status="499"), 10)
 
 
 def test_the_smallest_waiting_job_goes_first(strict):

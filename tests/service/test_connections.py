@@ -72,6 +72,7 @@ def test_the_monitor_has_the_same_timeouts_limits_and_root_path(tmp_path):
         assert server.http.post("/watch/events", json={"predicted": "cat"}).is_success
         assert server.http.post("/watch/events", content=bytes(1025)).status_code == 413
         assert f"{server.url}/watch/#token=" in server.log.read_text()
+    assert server.process.returncode == 0
 
 
 def test_the_client_drops_an_idle_connection_before_a_balancer_and_then_the_server_would():
