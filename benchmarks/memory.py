@@ -86,8 +86,11 @@ def mixes(server: Server, stop: threading.Event) -> dict[str, list[Caller]]:
     return {
         "None": [],
         "16 with WebPs of 79 and 53 megapixels": pictures,
+        "32 with WebPs of 2 megapixels": [send(plain_webp(1440))] * 32,
         "11 that trickle, 200 silent": slow,
-        "All those, and 8 with other formats and batches": pictures + slow + formats,
+        "The large WebPs, the slow, and 8 with other formats and batches": pictures
+        + slow
+        + formats,
     }
 
 

@@ -35,7 +35,7 @@ def claim(size: int) -> None:
 
 
 def require_isolation() -> None:
-    """Say that the file's header does not bound what the next step allocates."""
+    """Say that the next step needs its own process, as when no header bounds its cost."""
     if (given := _current.get()) and not given.isolated:
         raise _Exceeded(given._replace(isolated=True))
 

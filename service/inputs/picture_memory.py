@@ -13,6 +13,8 @@ _BOUNDED_BY_HEADER = b"\xff\xd8", b"\x89PNG", b"RIFF", b"BM"
 """Not so the others. A GIF allocates as it is opened, a TIFF's tiles may be larger than the
 picture, and the video frame in an AVIF or HEIC file has a size of its own."""
 _MAX_UNWATCHED_READS = 10_000
+_MAX_PIXELS_PER_BYTE = 200
+"""No photo packs so well. Such files cost nothing to send, so photos must not queue behind them."""
 _CODEC_BYTES = {"WEBP": (16, 16), "AVIF": (12, 21), "HEIF": (9, 22), "TIFF": (10, 16)}
 """For formats that pass through whole copies: usually, and with alpha or unreduced chroma."""
 _PNG_TEXT_BYTES = 2**20
@@ -58,6 +60,8 @@ class PictureFile(io.BytesIO):
             size += pixels * result // 3  # the coarser drafts that were decoded before
             size += int(full_size[0] * full_size[1] * self._coefficient_bytes(image))
         claim(size)
+        if pixels > _MAX_PIXELS_PER_BYTE * len(self._data):
+            require_isolation()
 
     def _coefficient_bytes(self, jpeg: JpegImagePlugin.JpegImageFile) -> float:
         """With several scans, libjpeg holds every coefficient, however small the draft is."""

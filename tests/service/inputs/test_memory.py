@@ -104,3 +104,7 @@ def test_what_a_header_does_not_bound_is_never_decoded_in_a_worker(format):
     else:
         file = saved(pattern(), format)
     assert outcome(file) == Allowance(CHEAP.size, isolated=True)
+
+
+def test_a_picture_that_costs_nothing_to_send_does_not_share_the_photos_queue():
+    assert outcome(plain_webp(500)) == Allowance(CHEAP.size, isolated=True)
