@@ -31,5 +31,5 @@ class BodyBudget:
 
     def _limit(self, body: int) -> int:
         largest = self._largest
-        share = 1 if body <= largest / 256 else 7 / 8 if body <= largest / 16 else 3 / 4
+        share = 1 if body <= largest / 256 else 15 / 16 if body <= largest / 16 else 3 / 4
         return int(3 * largest * share)

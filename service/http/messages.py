@@ -26,7 +26,8 @@ JSON = b"application/json"
 MIN_BYTES_PER_SECOND = 1024
 """A body has stalled if it averages less than this for `stall_seconds`."""
 PROMPT_BYTES_PER_SECOND = limits.MEBIBYTE
-"""A body lingers from the first second in which less than this arrives."""
+WINDOW_SECONDS = 0.25
+"""What has arrived of a body lingers, after a window in which it came more slowly than that."""
 BUDGET_WAIT_SECONDS = 3.0
 """Long enough for trickling bodies to be found out, and to give their memory up."""
 
@@ -106,12 +107,11 @@ class Request:
 
     async def _read_chunks(self, limit: int) -> bytes:
         body, stall_seconds = io.BytesIO(), self._budget.stall_seconds
-        second = progress = time.monotonic(), 0  # each is a time, and the body's size at that time
-        is_slow = False
+        window = progress = time.monotonic(), 0  # each is a time, and the body's size at that time
         try:
             while True:
                 try:
-                    async with asyncio.timeout(min(1, stall_seconds)):
+                    async with asyncio.timeout(WINDOW_SECONDS):
                         message = await self._receive()
                 except TimeoutError:
                     message = {"type": "http.request", "body": b"", "more_body": True}
@@ -124,7 +124,7 @@ class Request:
                     return bytes(chunk)
                 if chunk and not self._budget.reserve(len(chunk), of_body=size):
                     await self._wait_for_budget(len(chunk), of_body=size)
-                    second = progress = (now := time.monotonic()), size  # not the caller's delay
+                    window = progress = (now := time.monotonic()), size  # not the caller's delay
                 self._reserved = size
                 body.write(chunk)
                 if not message.get("more_body"):
@@ -133,11 +133,10 @@ class Request:
                     progress = now, size
                 elif now - progress[0] >= stall_seconds:
                     raise RequestTimeout(f"the body stalled for {stall_seconds:g} s")
-                if (elapsed := now - second[0]) > 0.9:  # a timer can be a little early
-                    is_slow |= size - second[1] < PROMPT_BYTES_PER_SECOND * elapsed
-                    second = now, size
-                if is_slow:
-                    self.linger()
+                if (elapsed := now - window[0]) > 0.9 * WINDOW_SECONDS:  # a timer can be early
+                    if size - window[1] < PROMPT_BYTES_PER_SECOND * elapsed:
+                        self.linger()
+                    window = now, size
         finally:
             body.close()  # an error's traceback may outlive the reservation
 
