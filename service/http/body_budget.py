@@ -1,8 +1,8 @@
 """The memory for request bodies, which all workers of a server share.
 
 Two rules keep one caller from using it up. Large bodies cannot fill the last of it, which is kept
-for smaller ones. And bodies that linger, because they trickle in or wait to be decoded, may hold
-only half of it.
+for smaller ones. And bodies that linger, because they trickle in or wait to be decoded, can keep
+only half of it once others need room.
 """
 
 from evenhand.core.settings import Settings
@@ -24,6 +24,10 @@ class BodyBudget:
     def reserve_lingering(self, size: int, *, of_body: int) -> bool:
         """Count bytes that are already reserved among those that linger."""
         return self._table.reserve("lingering_bytes", size, limit=self._limit(of_body) // 2)
+
+    def is_short(self, *, of_body: int) -> bool:
+        """Whether over three quarters are taken of what bodies of this size may fill."""
+        return bool(self._table.rows["body_bytes"].sum() > 0.75 * self._limit(of_body))
 
     def release(self, size: int, *, lingering: int) -> None:
         self._table.own["body_bytes"] -= size

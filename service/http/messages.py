@@ -27,7 +27,7 @@ MIN_BYTES_PER_SECOND = 1024
 """A body has stalled if it averages less than this for `stall_seconds`."""
 PROMPT_BYTES_PER_SECOND = limits.MEBIBYTE
 WINDOW_SECONDS = 0.25
-"""What has arrived of a body lingers, after a window in which it came more slowly than that."""
+"""A body lingers after two windows in a row in which it came more slowly than that."""
 BUDGET_WAIT_SECONDS = 3.0
 """Long enough for trickling bodies to be found out, and to give their memory up."""
 
@@ -69,11 +69,15 @@ class Request:
         return await self._read_chunks(limit)
 
     def linger(self) -> None:
-        """Count the body among those that stay for long, or raise `Overloaded`."""
+        """Count the body among those that stay for long. Call it again for as long as it stays.
+
+        One that finds no place among them raises `Overloaded` once memory is short.
+        """
         if more := self._reserved - self._lingering:
-            if not self._budget.reserve_lingering(more, of_body=self._reserved):
+            if self._budget.reserve_lingering(more, of_body=self._reserved):
+                self._lingering = self._reserved
+            elif self._budget.is_short(of_body=self._reserved):
                 raise Overloaded
-            self._lingering = self._reserved
 
     @asynccontextmanager
     async def while_connected(self) -> AsyncIterator[None]:
@@ -108,6 +112,7 @@ class Request:
     async def _read_chunks(self, limit: int) -> bytes:
         body, stall_seconds = io.BytesIO(), self._budget.stall_seconds
         window = progress = time.monotonic(), 0  # each is a time, and the body's size at that time
+        was_slow = False
         try:
             while True:
                 try:
@@ -134,9 +139,10 @@ class Request:
                 elif now - progress[0] >= stall_seconds:
                     raise RequestTimeout(f"the body stalled for {stall_seconds:g} s")
                 if (elapsed := now - window[0]) > 0.9 * WINDOW_SECONDS:  # a timer can be early
-                    if size - window[1] < PROMPT_BYTES_PER_SECOND * elapsed:
+                    is_slow = size - window[1] < PROMPT_BYTES_PER_SECOND * elapsed
+                    if is_slow and was_slow:
                         self.linger()
-                    window = now, size
+                    window, was_slow = (now, size), is_slow
         finally:
             body.close()  # an error's traceback may outlive the reservation
 
