@@ -4,7 +4,9 @@ Give a line its fields with `logger.info("…", extra={"fields": {"alert": name}
 """
 
 import logging
+import os
 import re
+import select
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from json import dumps
@@ -15,6 +17,7 @@ from evenhand.core.settings import Settings
 request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 """The id of the request that is being answered, which every line then carries."""
 
+STDERR, WAIT_SECONDS = 2, 0.2
 _LIBRARIES = "bentoml", "circus", "uvicorn", "uvicorn.error"
 """Loggers that BentoML or uvicorn give handlers of their own."""
 _BARE_VALUE = re.compile(r"[\w.:/+-]+")
@@ -25,7 +28,7 @@ def configure_logging(settings: Settings, process: str) -> None:
 
     `process` says in each line who wrote it, such as `monitor` or `worker-2`.
     """
-    handler = logging.StreamHandler()
+    handler = _NonBlockingHandler()
     handler.setFormatter((_JsonFormatter if settings.json_logs else _TextFormatter)(process))
     logging.basicConfig(handlers=[handler], force=True)
     for library in map(logging.getLogger, _LIBRARIES):
@@ -34,7 +37,29 @@ def configure_logging(settings: Settings, process: str) -> None:
     logger = logging.getLogger("evenhand")
     logger.setLevel(logging.INFO)
     logger.disabled = False  # BentoML's command line disables the loggers that exist as it starts
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes bad bodies
     logging.captureWarnings(True)
+
+
+class _NonBlockingHandler(logging.Handler):
+    """Drops lines while standard error takes none, as a full pipe would otherwise stop serving."""
+
+    _dropped = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = self.format(record)
+            if self._dropped:
+                notice = logging.LogRecord(
+                    "evenhand", logging.WARNING, "", 0, f"Dropped {self._dropped} lines", (), None
+                )
+                text = f"{self.format(notice)}\n{text}"
+            data = f"{text}\n".encode(errors="backslashreplace")
+            while data and select.select([], [STDERR], [], 0 if self._dropped else WAIT_SECONDS)[1]:
+                data = data[os.write(STDERR, data[: select.PIPE_BUF]) :]
+            self._dropped = self._dropped + 1 if data else 0
+        except Exception:
+            self.handleError(record)
 
 
 class _Formatter(logging.Formatter):

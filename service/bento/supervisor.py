@@ -1,6 +1,7 @@
 """Set-up in BentoML's supervisor process, and each worker's link to that process."""
 
 import atexit
+import fcntl
 import logging
 import os
 import shutil
@@ -48,6 +49,7 @@ def prepare_for_workers(settings: Settings, *, workers: int) -> None:
 
     # BentoML's folder for metrics is shared by every server of a user, and emptied as one starts.
     os.environ[RUN_FOLDER] = folder = tempfile.mkdtemp(prefix="evenhand-")
+    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)  # so systemd-tmpfiles leaves it alone
     os.environ[SUPERVISOR] = str(os.getpid())
 
     configure_logging(settings, "supervisor")

@@ -6,16 +6,22 @@ only half of it once others need room.
 """
 
 from evenhand.core.settings import Settings
+from evenhand.service.http.memory_limit import memory_limit
 from evenhand.service.http.worker_table import WorkerTable
+
+MEMORY_SHARE = 1 / 8
 
 
 class BodyBudget:
-    """Counts the bytes of bodies. Its size is three times the largest body's."""
+    """Counts the bytes of bodies. Its size is three times the largest body's, or more."""
 
     def __init__(self, settings: Settings, table: WorkerTable) -> None:
         self.stall_seconds = settings.stall_seconds
         self._largest = max(settings.upload_bytes, settings.table_bytes)
-        self._table = table
+        self._table, self._size = table, 3 * self._largest
+        if not settings.model_fields_set & {"upload_bytes", "table_bytes", "decode_bytes"}:
+            roomy = min(int(MEMORY_SHARE * memory_limit()), self._size * table.workers)
+            self._size = max(self._size, roomy)
 
     def reserve(self, size: int, *, of_body: int) -> bool:
         """Make room for `size` more bytes of a body that will then have `of_body`."""
@@ -36,4 +42,4 @@ class BodyBudget:
     def _limit(self, body: int) -> int:
         largest = self._largest
         share = 1 if body <= largest / 256 else 15 / 16 if body <= largest / 16 else 3 / 4
-        return int(3 * largest * share)
+        return int(self._size * share)

@@ -13,7 +13,7 @@ from evenhand.core.errors import BadInput, TooLarge
 from evenhand.core.settings import Settings
 from evenhand.service.http.decoding_budget import DecodingBudget
 from evenhand.service.http.decoding_process import DecodingProcess
-from evenhand.service.http.errors import Overloaded
+from evenhand.service.http.errors import BatchFull, Overloaded
 from evenhand.service.http.executor import BoundedExecutor
 from evenhand.service.http.limits import MEBIBYTE, format_bytes
 from evenhand.service.http.messages import Request
@@ -44,7 +44,7 @@ class DecodingScheduler:
     ) -> Result:
         """The result of a job that can be pickled. It is dropped if the caller leaves.
 
-        `shed=False` waits however busy the server is, for a request that has already had an effect.
+        `shed=False` joins even a full queue, for a request that has already had an effect.
         """
         async with request.while_connected():
             outcome = await self.threads.run(run_within, CHEAP, job, shed=shed)
@@ -72,7 +72,7 @@ class DecodingScheduler:
     ) -> Any:
         largest = self._budget.largest
         if request.decoded_bytes and request.decoded_bytes + need > self._max_request_bytes:
-            raise TooLarge(
+            raise BatchFull(
                 f"the batch is over its limit of {format_bytes(self._max_request_bytes)} to decode"
                 " (EVENHAND_BATCH_DECODE_BYTES): send this item in another"
             )

@@ -35,16 +35,15 @@ class DecodingBudget:
     async def reserve(
         self, size: int, *, shed: bool, on_wait: Callable[[], None]
     ) -> AsyncIterator[None]:
-        """Wait for memory. With `shed`, a full queue or a long wait raises `Overloaded`."""
+        """Wait for memory. A long wait raises `Overloaded`, and with `shed` a full queue does."""
         if shed and len(self._waiting) >= self._max_waiting:
             raise Overloaded
         self._waiting.append(ticket := (size, since := time.monotonic()))
         try:
             while not self._admit(ticket):
-                if shed:
-                    on_wait()
-                    if time.monotonic() - since > self._max_seconds:
-                        raise Overloaded
+                on_wait()
+                if time.monotonic() - since > self._max_seconds:
+                    raise Overloaded
                 await asyncio.sleep(POLL_SECONDS)
         finally:
             self._waiting.remove(ticket)

@@ -25,7 +25,7 @@ from evenhand.service.inputs.allowance import Allowance
 
 logger = logging.getLogger("evenhand")
 
-POLL_SECONDS = 0.01
+POLL_SECONDS, MAX_POLL_SECONDS = 0.01, 0.5
 INTERPRETER_BYTES = 64 * MEBIBYTE
 """What the process may hold beside a job's allowance."""
 
@@ -42,13 +42,15 @@ class DecodingProcess:
         """What `run_within` gives. If this is cancelled, the job is killed."""
         if self._process is None or self._process.poll() is not None:
             self._process = _start()
-        process, deadline = self._process, time.monotonic() + self._max_seconds
+        process, seconds, polled = self._process, 0.0, time.monotonic()
         exchange = asyncio.wrap_future(self._thread.submit(_exchange, process, allowance, job))
         try:
             while not (await asyncio.wait([exchange], timeout=POLL_SECONDS))[0]:
                 if _private_bytes(process) > allowance.size + INTERPRETER_BYTES:
                     return allowance._replace(size=2 * allowance.size)
-                if time.monotonic() > deadline:
+                # A long gap between two polls is a pause of the whole server, and not the job's.
+                seconds += min(-polled + (polled := time.monotonic()), MAX_POLL_SECONDS)
+                if seconds > self._max_seconds:
                     logger.warning("A decoding process took too long, and is killed")
                     raise TooLarge(f"the input took over {self._max_seconds:g} s to decode")
         finally:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand.core.errors import BadInput, Unavailable
+from evenhand.core.errors import BadInput, TooLarge, Unavailable
 
 type Header = tuple[bytes, bytes]
 
@@ -62,6 +62,10 @@ class CallerGone(HttpError):
 
     def __init__(self) -> None:
         super().__init__("the caller left before its answer was ready")
+
+
+class BatchFull(TooLarge):
+    """An item is refused for what came before it in its batch, and may itself be sound."""
 
 
 class Overloaded(Unavailable):

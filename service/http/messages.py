@@ -4,7 +4,7 @@ import asyncio
 import io
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ MIN_BYTES_PER_SECOND = 1024
 PROMPT_BYTES_PER_SECOND = limits.MEBIBYTE
 WINDOW_SECONDS = 0.25
 """A body lingers after two windows in a row in which it came more slowly than that."""
+DISCARD_SECONDS = 2.0
 BUDGET_WAIT_SECONDS = 3.0
 """Long enough for trickling bodies to be found out, and to give their memory up."""
 
@@ -67,6 +68,20 @@ class Request:
                 raise _too_large(limit)
             return body
         return await self._read_chunks(limit)
+
+    async def discard_body(self) -> None:
+        """Before a refusal, read out a body whose connection will close, as nginx's do.
+
+        Closing with data unread resets the connection, and the proxy then answers 502.
+        """
+        headers = self.headers
+        closes = self.scope["http_version"] == "1.0" or headers.get(b"connection") == b"close"
+        if closes and b"expect" not in headers:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DISCARD_SECONDS):
+                    while not has_whole_body(self._receive):
+                        if not (await self._receive()).get("more_body"):
+                            break
 
     def linger(self) -> None:
         """Count the body among those that stay for long. Call it again for as long as it stays.

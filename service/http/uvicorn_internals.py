@@ -3,8 +3,11 @@
 pyproject.toml bounds uvicorn's version, and tests/service/ exercises each through a real server.
 """
 
+import contextlib
+import fcntl
 import logging
 import signal
+import termios
 import time
 from typing import Any
 
@@ -66,7 +69,7 @@ def _waits_for(connection: Any) -> tuple[str, object] | None:
     """What a connection waits for from its caller, and something that changes with progress."""
     cycle = connection.cycle
     if unsent := connection.transport.get_write_buffer_size():
-        return "unread", (cycle, unsent)
+        return "unread", (cycle, unsent, _in_kernel(connection.transport))
     if cycle is None:
         return "headers", None
     if not cycle.response_complete:
@@ -74,6 +77,13 @@ def _waits_for(connection: Any) -> tuple[str, object] | None:
     # The rest of a body that was refused counts as headers do.
     is_idle = connection.scope is cycle.scope and not cycle.more_body
     return "idle" if is_idle else "headers", cycle
+
+
+def _in_kernel(transport: Any) -> bytes:
+    """The size of the socket's send queue, which shrinks long before the kernel takes more."""
+    with contextlib.suppress(OSError, AttributeError, ValueError):
+        return fcntl.ioctl(transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4))
+    return b""
 
 
 def has_whole_body(receive: Receive) -> bool:

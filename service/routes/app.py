@@ -152,6 +152,8 @@ class App:
             response = INTERNAL_ERROR
         finally:
             request.release()
+        if response.status >= 400:
+            await request.discard_body()
         await response.write(send, own_id)
         seconds = time.monotonic() - started
         self._request_metrics.observe(label, response.status, seconds)

@@ -13,7 +13,7 @@ from evenhand.monitoring.worker.context import InputContext
 from evenhand.monitoring.worker.recorder import Recorder
 from evenhand.service.http.context import NO_CONTEXT, from_headers, wants_record
 from evenhand.service.http.decoding import DecodingScheduler
-from evenhand.service.http.errors import CallerGone
+from evenhand.service.http.errors import BatchFull, CallerGone
 from evenhand.service.http.messages import Handler, Request, Response, error_body
 from evenhand.service.http.request_metrics import RequestMetrics
 from evenhand.service.http.uploads import RawInput, UploadParser
@@ -87,10 +87,9 @@ class PredictionRoutes:
                 if self._decoder.is_quick(upload.data):
                     item = self._decode(upload)
                 else:
-                    first = not (answers or items)
-                    item = await self._decode_off_loop(request, upload, shed=first)
+                    item = await self._decode_off_loop(request, upload, shed=not answers)
                 items.append(item)
-                if isinstance(item, BadInput) and not isinstance(item, Unavailable):
+                if isinstance(item, BadInput) and not isinstance(item, Unavailable | BatchFull):
                     self._count_refusal(upload.context)
             inputs = [item for item in items if isinstance(item, DecodedInput)]
             made = iter(await self._batcher.submit(inputs, request.is_abandoned) if inputs else ())

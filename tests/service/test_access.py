@@ -60,10 +60,13 @@ def test_being_local_opens_nothing(server):
 
 
 def test_nginx_passes_on_no_access(server, tmp_path, face):
-    with nginx(tmp_path, f"proxy_pass {server.url}; proxy_http_version 1.1;") as url:
+    with nginx(
+        tmp_path, f"proxy_pass {server.url}; proxy_http_version 1.1; client_max_body_size 0;"
+    ) as url:
         assert httpx.post(f"{url}/predict", content=face).is_success
         assert httpx.get(f"{url}/feedback/export").status_code == 401
         assert httpx.post(f"{url}/reference/adopt", json={"force": True}).status_code == 401
+        assert httpx.post(f"{url}/feedback", content=bytes(12 << 20)).status_code == 401
         with Client(url) as client, pytest.raises(ClientError, match="token"):
             client.status()
 

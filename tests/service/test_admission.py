@@ -74,7 +74,13 @@ def test_a_picture_that_could_never_fit_is_refused_from_its_header(strict, path)
 
 def test_a_batch_has_a_limit_of_its_own(strict, face):
     items = [base64.b64encode(file).decode() for file in (*[MODERATE] * 3, face)]
-    answers = strict.http.post("/predict/batch", json={"items": items}).json()["predictions"]
+    reply = strict.http.post(
+        "/predict/batch", json={"items": items}, headers={"X-Groups": "t=full"}
+    )
+    answers = reply.json()["predictions"]
+    wait_for(lambda: strict.total("evenhand_group_predictions_total", group="full") == 3)
+    unusable = strict.total("evenhand_group_unusable_inputs_total", group="full")
+    assert unusable == sum(answer.get("usable") is False for answer in answers)
     assert ["error" in answer for answer in answers] == [False, False, True, False]
     assert "EVENHAND_BATCH_DECODE_BYTES" in answers[2]["error"]["message"]
 

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import select
 import subprocess
 import sys
 import threading
@@ -69,6 +71,7 @@ def test_the_log_says_who_changed_the_reference(strict, pictures):
 
 
 def test_json_logs_hold_nothing_else_but_the_welcome(strict):
+    wait_for(lambda: "curl" in strict.log.read_text())
     others = [line for line in strict.log.read_text().splitlines() if not line.startswith("{")]
     assert [line.split()[0] for line in others] == ["Serving", "Try", "curl"]
 
@@ -138,3 +141,22 @@ def test_refusals_are_logged_at_a_bounded_rate_and_spans_reach_a_collector(tmp_p
         summaries = server.logged("More were refused than logged", code=code)
         assert len(lines) <= 2 * LINES_PER_WINDOW
         assert len(lines) + sum(summary["count"] for summary in summaries) == sent
+
+
+def test_a_log_that_nobody_reads_blocks_nothing():
+    program = """if True:
+        import logging, sys
+        from evenhand.core.logs import configure_logging
+        from evenhand.core.settings import Settings
+        configure_logging(Settings(), "test")
+        for _ in range(5000):
+            logging.getLogger("evenhand").info("x" * 100)
+        print("done", flush=True)
+        sys.stdin.read()
+        logging.getLogger("evenhand").info("last")
+    """
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        assert select.select([process.stdout], [], [], 60)[0] or process.kill()
+        kept = os.read(process.stderr.fileno(), 1 << 20).count(b"\n")
+        assert f"Dropped {5000 - kept} lines" in process.communicate()[1].decode()
