@@ -93,6 +93,11 @@ class Recorder:
         self._announce(announcement)
         self._client.expect(model)
 
+    def keep_files(self) -> None:
+        """Take note of the state folder's small files, and put them back if it was deleted."""
+        with contextlib.suppress(OSError):
+            self._folder.put_back()
+
     def record(
         self,
         model: ModelVersion,
@@ -204,8 +209,7 @@ class Recorder:
 
     def _run_heartbeats(self) -> None:
         while not self._closing.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(OSError):
-                self._folder.put_back()
+            self.keep_files()
             for journal in (self._prediction_journal, self._upload_journal):
                 journal.rotate_if_due(now=self._folder.rotation.exists())
             self._signer = IdSigner(self._producer.keyring)

@@ -79,6 +79,7 @@ class App:
         self._access_log = settings.access_log
         self._ids = RequestIds()
         self._access = AccessControl(settings)
+        recorder.keep_files()  # the tokens may be new
         self._request_metrics = RequestMetrics(
             *((model.name, model.version) if model else ("", ""))
         )

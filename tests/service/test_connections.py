@@ -100,7 +100,7 @@ def test_trickling_uploads_leave_room_for_others_and_are_ended(strict, face):
             return not trickling
 
         wait_for(all_answered, 20)
-    assert set(statuses) == {b"408", b"503"}
+    assert set(statuses) - {b"503"} == {b"408"}, "503 is for any that still held needed room"
 
 
 def test_a_slow_upload_that_keeps_going_is_answered(strict, face):

@@ -198,7 +198,8 @@ def test_a_blank_group_column_is_a_doubt(good, tmp_path):
     rows = [f"{path},{path.split('/')[0]}," for path in files]
     data = write(tmp_path / "new", files | {"manifest.csv": "\n".join(["path,label,site", *rows])})
     by_site = trained_with(good, "sited", tmp_path, groups=("site",))
-    for model, *options in ([by_site], [good, "--groups", "site"]):
+    unsited = trained_with(good, "unsited", tmp_path, groups=())
+    for model, *options in ([by_site], [unsited, "--groups", "site"]):
         verdict = gate(model, data, "--against", good, *options)
         assert verdict["outcome"] == "inconclusive"
         assert "12 of the 12 items have no site" in verdict["reasons"][0]
