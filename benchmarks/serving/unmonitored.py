@@ -14,5 +14,6 @@ mock.patch.multiple(
     __init__=lambda self, settings: None,
     register=lambda self, model, reference: None,
     record=lambda self, model, contexts, scores, predicted: Receipt([""] * len(contexts), True),
+    keep_files=lambda self: None,
     close=lambda self: None,
 ).start()
